@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from rankcore import _native
-from rankcore.cuda.module import cuda_info
+from rankcore._matrix.cuda_module import cuda_info
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

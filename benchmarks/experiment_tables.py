@@ -9,9 +9,9 @@ import argparse
 import os
 from pathlib import Path
 
+from rankcore._methods import METHODS
 from rankcore.experiments import plot_distortion, run_experiments
 from rankcore.experiments.grid import ABLATIONS, FRACTIONS, PROBES
-from rankcore.methods import METHODS
 
 MATRICES = {
     "Fashion, errors": "fashion_error",

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.utils.data import TensorDataset
 
-from rankcore.atomic import replacing
+from rankcore._util.atomic import replacing
 from rankcore.search.spaces import SupernetSpace, sample_distinct
 from rankcore.torch import Fidelity, Supernet, train
 from rankcore.torch.candidates import CandidateLosses

@@ -8,8 +8,8 @@ import pytest
 
 import rankcore
 from rankcore import bench
+from rankcore._kernels.engine.objective import Plan
 from rankcore.bench.synthetic import cross_entropies
-from rankcore.engine.objective import Plan
 
 SPLIT = {"objective": "split", "concave": "sqrt"}
 HEADLINE = bench.Case(100_000, 16, 500, threads=2)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rankcore
-from rankcore.backends import cpu_kernels
+from rankcore._kernels.backends import cpu_kernels
 from synthetic import cross_entropies
 
 

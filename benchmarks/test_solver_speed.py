@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import rankcore
-from rankcore.backends import cpu_kernels
-from rankcore.inputs.matrix import Cells
-from rankcore.reference import ReferenceKernels
+from rankcore._kernels.backends import cpu_kernels
+from rankcore._kernels.reference import ReferenceKernels
+from rankcore._matrix.view import Cells
 from test_select_speed import stacked
 from test_solvers import each_solver
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rankcore
-from rankcore.memory import watch_peak
+from rankcore._util.memory import watch_peak
 
 torch = pytest.importorskip("torch")
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 import rankcore
+from rankcore._matrix.pieces import ArrayPiece
+from rankcore._matrix.shards import Shards
+from rankcore._matrix.table import LossTable
+from rankcore._util.workers import ANYWHERE, Workers
 from rankcore.inputs.files import read_losses
-from rankcore.inputs.pieces import ArrayPiece
-from rankcore.inputs.shards import Shards
-from rankcore.inputs.table import LossTable
-from rankcore.workers import ANYWHERE, Workers
 
 SHARDS, PROBES, SIZES = 16, 16, (50, 200)
 

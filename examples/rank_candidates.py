@@ -4,10 +4,8 @@ import torch
 
 import rankcore
 from rankcore.search.spaces import MacroSpace, sample_distinct
-from rankcore.torch import Evaluator, collect_losses
+from rankcore.torch import Evaluator, Fidelity, collect_losses, seeded, train, train_probes
 from rankcore.torch.data import open_dataset
-from rankcore.torch.probes import train_probes
-from rankcore.torch.training import Fidelity, seeded, train
 
 torch.set_num_threads(1)  # With networks this small, more threads mostly wait for each other.
 data = open_dataset()  # scikit-learn's digits; pass a folder for your own images

@@ -4,10 +4,8 @@ import torch
 
 from rankcore.search import search_on_coreset
 from rankcore.search.spaces import SupernetSpace
-from rankcore.torch import CandidateLosses, Fidelity, Supernet, train
+from rankcore.torch import CandidateLosses, Fidelity, Supernet, calibration_images, seeded, train
 from rankcore.torch.data import open_dataset
-from rankcore.torch.supernet import calibration_images
-from rankcore.torch.training import seeded
 
 torch.set_num_threads(1)  # With networks this small, more threads mostly wait for each other.
 data = open_dataset()  # scikit-learn's digits; pass a folder for your own images

@@ -8,7 +8,7 @@ from unittest import mock
 import ray
 from ray.cluster_utils import Cluster
 
-from rankcore.cluster.loopback import NODE_OPTIONS, loopback_only
+from rankcore._cluster.loopback import NODE_OPTIONS, loopback_only
 
 
 @contextmanager

@@ -8,13 +8,13 @@ import pytest
 
 import rankcore
 from rankcore import metrics
+from rankcore._matrix.view import Cells
+from rankcore._methods.request import Request
 from rankcore.assessment import HeldOut, describe, sample
 from rankcore.assessment.pooling import Pairs
 from rankcore.assessment.splits import Split
 from rankcore.cli import main
 from rankcore.inputs.files import read_losses
-from rankcore.inputs.matrix import Cells
-from rankcore.request import Request
 from synthetic import cross_entropies, errors
 
 ERRORS = errors(1500, 12)

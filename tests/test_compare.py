@@ -9,11 +9,12 @@ from scipy import stats
 
 import rankcore
 from rankcore import Coreset
-from rankcore.backends import cpu_kernels
-from rankcore.comparison import MAX_CANDIDATES, error_inflation, sampling_threshold
-from rankcore.inputs.matrix import Cells, normalise
-from rankcore.methods import METHODS
-from rankcore.methods.base import Choice
+from rankcore._coreset.comparison import MAX_CANDIDATES, error_inflation, sampling_threshold
+from rankcore._kernels.backends import cpu_kernels
+from rankcore._kernels.summary import normalise
+from rankcore._matrix.view import Cells
+from rankcore._methods import METHODS
+from rankcore._methods.base import Choice
 from synthetic import cross_entropies, errors
 
 FIXTURES = Path(__file__).parent / "fixtures"

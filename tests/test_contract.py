@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import rankcore
-from rankcore.methods import METHODS
+from rankcore._methods import METHODS
 from synthetic import cross_entropies, errors
 
 VARIANTS = {name: {"method": name} for name in METHODS} | {

@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rankcore
-from rankcore import backends
+from rankcore._kernels import backends
+from rankcore._matrix import cuda_module
+from rankcore._matrix.device_array import DeviceArray
 from rankcore.apricot import FeatureBasedSelection
-from rankcore.cuda import module
-from rankcore.cuda.array import DeviceArray
 from synthetic import cross_entropies, errors, matrices
 
 ROOT = Path(__file__).parent.parent
@@ -68,10 +68,10 @@ def on_gpu(request):
     compiled, spec = request.getfixturevalue("emulated_module")
     spec.loader.exec_module(compiled)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(module, "compiled", lambda: compiled)
-        patch.setattr(module, "is_built", lambda: True)
+        patch.setattr(cuda_module, "compiled", lambda: compiled)
+        patch.setattr(cuda_module, "is_built", lambda: True)
         yield PretendsToBeOnGpu
-    module.device_name.cache_clear()
+    cuda_module.device_name.cache_clear()
 
 
 def assert_like_cpu(losses, size, data=None, **options):

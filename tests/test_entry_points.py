@@ -318,7 +318,7 @@ def test_the_store_and_the_journal_import_without_posix():
         import os, sys, numpy, random, threading, logging
         sys.modules["fcntl"] = sys.modules["resource"] = None
         del os.register_at_fork, os.pread, os.pwrite, os.sched_getaffinity
-        import rankcore.search, rankcore.store_writer
+        import rankcore.search, rankcore.store.writer
         rankcore.select(numpy.eye(9), 3)
     """
     subprocess.run([sys.executable, "-c", code], check=True)

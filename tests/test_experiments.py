@@ -13,12 +13,12 @@ import pytest
 from scipy import stats
 
 import rankcore
+from rankcore._methods import METHODS
 from rankcore.cli import main
 from rankcore.experiments import fidelity_gap, matrix, plot_distortion, run_experiments
 from rankcore.experiments.grid import ABLATIONS, Cell
 from rankcore.experiments.ledger import open_ledger
 from rankcore.experiments.plan import Layout
-from rankcore.methods import METHODS
 from rankcore.search.spaces import nasbench201
 from sharded import save_npy
 from synthetic import cross_entropies, errors

@@ -12,7 +12,7 @@ from rankcore.cli import main
 from rankcore.experiments import describe, run_experiments, training
 from rankcore.experiments.grid import Cell
 from rankcore.experiments.named_task import named_task
-from rankcore.store import LossStore
+from rankcore.store.reader import LossStore
 from rankcore.torch import Fidelity, probe_trainer
 from rankcore.torch.probe_file import using_threads
 

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from forked import Child, in_child, limit_files, mount_small_disk
-from rankcore import atomic
+from rankcore._util import atomic
 from written_files import RESUMING, VERSIONS, WHOLE
 
 KILLS = int(os.environ.get("RANKCORE_KILLS", 3))

@@ -25,12 +25,12 @@ import rankcore
 import written_files
 from forked import in_child, limit_memory
 from mutation import altered, is_deliberate, mutated
-from rankcore.progress import Progress
+from rankcore._util.progress import Progress
 from rankcore.search import SPACES, Objective, Search, open_table
 from rankcore.search.spaces import NasBench101Space, sample_distinct
 from rankcore.search.tables import tfrecord
-from rankcore.store import LossStore, Manifest
-from rankcore.store_writer import writing
+from rankcore.store.reader import LossStore, Manifest
+from rankcore.store.writer import writing
 from search_cases import SPACE, height, masked_crc, nasbench101_record, size
 
 INPUTS, SEED = int(os.environ.get("RANKCORE_FUZZ", 150)), os.environ.get("RANKCORE_FUZZ_SEED", "0")

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 import rankcore
 from rankcore import _native
-from rankcore.inputs.matrix import Cells, normalise
-from rankcore.reference import ReferenceKernels
+from rankcore._kernels.reference import ReferenceKernels
+from rankcore._kernels.summary import normalise
+from rankcore._matrix.view import Cells
 from synthetic import matrices
 
 

@@ -69,7 +69,7 @@ def test_ctrl_c_stops_the_work_and_leaves_the_process_usable(call):
 
 def test_other_python_threads_run_during_a_kernel():
     features = np.random.default_rng(0).standard_normal((40_000, 32), np.float32)
-    kernels = rankcore.backends.cpu_kernels()
+    kernels = rankcore._kernels.backends.cpu_kernels()
     worker = threading.Thread(target=kernels.forward_selection, args=(features, np.ones(32), 2000))
     turns = 0
     worker.start()

@@ -16,9 +16,9 @@ import threadpoolctl
 
 import rankcore
 from forked import in_child, limit_files
-from rankcore import cores
-from rankcore.backends import default_threads
-from rankcore.blas import single_threaded_blas
+from rankcore._kernels.backends import default_threads
+from rankcore._util import cores
+from rankcore._util.blas import single_threaded_blas
 from rankcore.search import STRATEGIES, Choices, History, Search, open_table
 from rankcore.search.coreset_loop import search_on_coreset
 from rankcore.search.spaces import NasBench101Space

@@ -47,7 +47,7 @@ def test_gains_from_more_probes_and_is_safe_with_few(fashion_errors):
 def test_a_pool_too_large_to_store_gives_the_same_coreset(monkeypatch):
     losses = cross_entropies(5000, 16)
     stored = rankcore.select(losses, 200)
-    monkeypatch.setattr("rankcore.methods.quadrature.weighted.STORED_BLOCKS", 0)
+    monkeypatch.setattr("rankcore._methods.quadrature.weighted.STORED_BLOCKS", 0)
     again = rankcore.select(losses, 200)
     np.testing.assert_array_equal(again.indices, stored.indices)
     np.testing.assert_allclose(again.weights, stored.weights, rtol=1e-4, atol=1e-8)

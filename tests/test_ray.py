@@ -21,13 +21,13 @@ ray = pytest.importorskip("ray")
 import psutil  # noqa: E402  (Ray brings its own copy.)
 
 import rankcore  # noqa: E402
+from rankcore._cluster import workers_for  # noqa: E402
 from rankcore.cli import main  # noqa: E402
-from rankcore.cluster import workers_for  # noqa: E402
 from rankcore.inputs.files import read_losses  # noqa: E402
 from rankcore.search import Search  # noqa: E402
 from rankcore.search.coreset_loop import search_on_coreset  # noqa: E402
 from rankcore.search.spaces import SPACES, MacroSpace, SupernetSpace  # noqa: E402
-from rankcore.store import LossStore  # noqa: E402
+from rankcore.store.reader import LossStore  # noqa: E402
 from ray_cluster import two_cores  # noqa: E402
 from sharded import EDGES, LOSSES, save_npy  # noqa: E402
 
@@ -153,7 +153,7 @@ def test_a_failed_pass_lets_short_tasks_end_and_cancels_long_ones(cluster, monke
 
     cancelled, cancel = [], ray.cancel
     monkeypatch.setattr(ray, "cancel", lambda task: (cancelled.append(task), cancel(task)))
-    monkeypatch.setattr("rankcore.cluster.ray_workers.SETTLING_SECONDS", 4)
+    monkeypatch.setattr("rankcore._cluster.ray_workers.SETTLING_SECONDS", 4)
     with pytest.raises(KeyError):
         list(workers_for(cluster).map(work, [0, 0, 0, 6]))
     assert len(cancelled) == 1

@@ -14,13 +14,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rankcore
-from rankcore import memory
-from rankcore.backends import cpu_kernels
+from rankcore._kernels.backends import cpu_kernels
+from rankcore._matrix import pieces
+from rankcore._matrix.shards import Shards
+from rankcore._matrix.view import Cells
+from rankcore._util import memory
 from rankcore.cli import main
-from rankcore.inputs import files, parquet_shards, pieces
+from rankcore.inputs import files, parquet_shards
 from rankcore.inputs.files import read_losses
-from rankcore.inputs.matrix import Cells
-from rankcore.inputs.shards import Shards
 from sharded import EDGES, LOSSES, save_npy
 
 N = len(LOSSES)
@@ -167,7 +168,7 @@ def test_other_calls_read_small_shards_whole(folder):
 def test_a_mapped_file_beyond_memory_is_read_in_pieces(tmp_path, monkeypatch, order):
     np.save(tmp_path / "all.npy", np.asarray(LOSSES, order=order))
     monkeypatch.setattr(memory, "available_bytes", lambda: 1000)
-    monkeypatch.setattr("rankcore.backends.PIECE_BYTES", 0)
+    monkeypatch.setattr("rankcore._kernels.backends.PIECE_BYTES", 0)
     swept, sweep = [], Shards.sweep
     monkeypatch.setattr(Shards, "sweep", lambda *arguments: swept.append(1) or sweep(*arguments))
     for method in "quadrature", "leverage":

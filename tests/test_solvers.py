@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 import rankcore
-from rankcore.backends import cpu_kernels
-from rankcore.inputs.matrix import Cells, normalise
-from rankcore.methods.base import Job
-from rankcore.methods.subspace import leverage_scores, principal_axes
-from rankcore.progress import Progress
-from rankcore.reference import ReferenceKernels
+from rankcore._kernels.backends import cpu_kernels
+from rankcore._kernels.reference import ReferenceKernels
+from rankcore._kernels.summary import normalise
+from rankcore._matrix.view import Cells
+from rankcore._methods.base import Job
+from rankcore._methods.subspace import leverage_scores, principal_axes
+from rankcore._util.progress import Progress
 from synthetic import cross_entropies, errors, matrices
 from test_process import assert_ctrl_c_stops, output_of
 
@@ -214,8 +215,8 @@ def test_refusals_come_before_any_pass(probes, size, options, message):
     ],
 )
 def test_ctrl_c_stops_the_work(call):
-    wide = "rankcore.inputs.matrix.Cells(np.broadcast_to(np.eye(1, 1000), (10**7, 1000)))"
-    assert_ctrl_c_stops(call, setup=f"kernels, wide = rankcore.backends.cpu_kernels(), {wide}")
+    wide = "rankcore._matrix.view.Cells(np.broadcast_to(np.eye(1, 1000), (10**7, 1000)))"
+    assert_ctrl_c_stops(call, setup=f"kernels, wide = rankcore._kernels.backends.cpu_kernels(), {wide}")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")

@@ -12,8 +12,8 @@ import pytest
 
 import rankcore
 from rankcore.inputs.files import read_losses
-from rankcore.store import LossStore, Manifest
-from rankcore.store_writer import writing
+from rankcore.store.reader import LossStore, Manifest
+from rankcore.store.writer import writing
 
 LOSSES = np.random.default_rng(0).random((200, 4), np.float32)
 NAMES = ("a", "b", "c", "d")

@@ -12,7 +12,7 @@ from torch import nn  # noqa: E402
 from torch.utils.data import DataLoader, Subset, TensorDataset  # noqa: E402
 
 from rankcore.search.spaces import SPACES, MacroSpace, SupernetSpace  # noqa: E402
-from rankcore.store import LossStore  # noqa: E402
+from rankcore.store.reader import LossStore  # noqa: E402
 from rankcore.torch import collect_losses, probe_trainer  # noqa: E402
 from rankcore.torch.faces import margin_softmax  # noqa: E402
 from rankcore.torch.probes import near_ties, train_probes  # noqa: E402

@@ -19,7 +19,7 @@ from rankcore.search.coreset_loop.folder import Folder
 from rankcore.search.spaces import NasBench101Space, sample_distinct
 from rankcore.search.tables import conversion
 from rankcore.search.tables.nasbench101 import read_records
-from rankcore.store import LossStore
+from rankcore.store.reader import LossStore
 from search_cases import SPACE, height, nasbench101_record
 from synthetic import cross_entropies
 

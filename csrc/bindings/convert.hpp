@@ -49,7 +49,7 @@ inline Dtype dtype_named(const std::string& name) {
   return found->second;
 }
 
-// The layout of a `rankcore.inputs.matrix.Cells`, whose values start at `data`.
+// The layout of a `rankcore._matrix.view.Cells`, whose values start at `data`.
 inline Matrix to_matrix(const py::handle& cells, const void* data) {
   const py::object values = cells.attr("values");
   const auto shape = values.attr("shape").cast<std::vector<int64_t>>();

@@ -9,7 +9,7 @@ using namespace pybind11::literals;
 
 namespace {
 
-// Cells whose values are a `rankcore.cuda.array.DeviceArray`.
+// Cells whose values are a `rankcore._matrix.device_array.DeviceArray`.
 struct OnDevice {
   explicit OnDevice(const py::handle& cells)
       : device(cells.attr("values").attr("device").cast<int>()),
@@ -197,7 +197,7 @@ PYBIND11_MODULE(_cuda, module) {
     } catch (const cuda::OutOfMemory& error) {
       py::set_error(PyExc_MemoryError, error.what());
     } catch (const cuda::Error& error) {
-      py::set_error(py::module_::import("rankcore.cuda.module").attr("DeviceError"), error.what());
+      py::set_error(py::module_::import("rankcore._matrix.cuda_module").attr("DeviceError"), error.what());
     }
   });
   bind_devices(module);

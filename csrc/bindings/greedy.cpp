@@ -6,7 +6,7 @@
 namespace rankcore {
 namespace {
 
-// An objective with the rows that it scores: a `DenseRows` or `SparseRows` of `rankcore.engine.rows`.
+// An objective with the rows that it scores: a `DenseRows` or `SparseRows` of `rankcore._kernels.engine.rows`.
 class Scoring {
  public:
   Scoring(py::handle objective, py::handle rows) : terms(to_terms(objective)) {

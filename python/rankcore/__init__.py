@@ -1,21 +1,33 @@
 """Pick a small evaluation subset on which unseen models rank as on the full set."""
 
-from rankcore import metrics
-from rankcore.assessment import Assessment, assess, assess_sizes
-from rankcore.comparison import Comparison, Ranking
-from rankcore.coreset import Coreset, load
-from rankcore.fidelities import select_per_fidelity, select_shared
-from rankcore.gains import GainTracker, marginal_gains
-from rankcore.refinement import refine
-from rankcore.selection import select
-from rankcore.streaming import StreamingSelector
+from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+from rankcore import metrics
+from rankcore._coreset.comparison import Comparison, Ranking
+from rankcore._coreset.coreset import Coreset, load
+from rankcore._matrix.table import LossTable
+from rankcore._select.fidelities import select_per_fidelity, select_shared
+from rankcore._select.gains import GainTracker, marginal_gains
+from rankcore._select.refinement import refine
+from rankcore._select.selection import select
+from rankcore._select.streaming import StreamingSelector
+from rankcore._util.lazy import lazy_exports
+from rankcore._version import __version__ as __version__
+from rankcore.assessment import Assessment, assess, assess_sizes
+from rankcore.store import LossStore
+
+if TYPE_CHECKING:
+    from rankcore.inputs.files import read_losses
+else:
+    __getattr__, __dir__ = lazy_exports(__name__, read_losses="rankcore.inputs.files")
+
 __all__ = [
     "Assessment",
     "Comparison",
     "Coreset",
     "GainTracker",
+    "LossStore",
+    "LossTable",
     "Ranking",
     "StreamingSelector",
     "assess",
@@ -23,6 +35,7 @@ __all__ = [
     "load",
     "marginal_gains",
     "metrics",
+    "read_losses",
     "refine",
     "select",
     "select_per_fidelity",

@@ -4,10 +4,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.engine.objective import Objective, Plan
-from rankcore.engine.rows import DenseRows
-from rankcore.inputs.matrix import Cells
-from rankcore.methods.quadrature.scan import PoolRule
+from rankcore._kernels.engine.objective import Objective, Plan
+from rankcore._kernels.engine.rows import DenseRows
+from rankcore._kernels.pool_rule import PoolRule
+from rankcore._matrix.view import Cells
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Indices: TypeAlias = NDArray[np.int64]

@@ -4,10 +4,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.engine.objective import Objective, Plan
-from rankcore.engine.rows import Rows
-from rankcore.inputs.matrix import Cells
-from rankcore.methods.quadrature.scan import PoolRule
+from rankcore._kernels.engine.objective import Objective, Plan
+from rankcore._kernels.engine.rows import Rows
+from rankcore._kernels.pool_rule import PoolRule
+from rankcore._matrix.view import Cells
 
 COMPILER: str
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.backends import cpu_kernels
-from rankcore.inputs.arguments import whole_number
-from rankcore.inputs.arrays import numbers
+from rankcore._kernels.backends import cpu_kernels
+from rankcore._matrix.arrays import numbers
+from rankcore._util.arguments import whole_number
 
 __all__ = ["kendall_distance", "kendall_tau", "sign_accuracy", "spearman", "top_k_overlap"]
 

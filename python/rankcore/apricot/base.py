@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.backends import default_threads
+from rankcore._kernels.backends import default_threads
 
 
 class Selector:

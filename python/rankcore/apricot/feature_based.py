@@ -3,16 +3,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._kernels.backends import Backend, Device, Kernels, Placement
+from rankcore._kernels.engine.objective import Picks, Tally
+from rankcore._matrix.arrays import annotation, numbers, row_numbers
+from rankcore._matrix.view import Cells
+from rankcore._util.arguments import real_number
+from rankcore._util.progress import Progress
 from rankcore.apricot.base import Selector, thread_count
 from rankcore.apricot.features import Features
 from rankcore.apricot.optimizers import NaiveGreedy, Optimizer, Problem, SieveGreedy, StochasticGreedy, as_optimizer
 from rankcore.apricot.stream import SieveStream
-from rankcore.backends import Backend, Device, Kernels, Placement
-from rankcore.engine.objective import Picks, Tally
-from rankcore.inputs.arguments import real_number
-from rankcore.inputs.arrays import annotation, numbers, row_numbers
-from rankcore.inputs.matrix import Cells
-from rankcore.progress import Progress
 
 
 class UnknownConcave(KeyError, ValueError):

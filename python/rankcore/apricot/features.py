@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.backends import Kernels
-from rankcore.cuda.array import DeviceArray
-from rankcore.engine.concave import Concave, custom_concave, require_concave
-from rankcore.engine.objective import Objective
-from rankcore.engine.rows import DenseRows, Rows, SparseRows, require_few_enough, working_scale
-from rankcore.inputs.arrays import numbers
-from rankcore.inputs.matrix import Cells, finite_summary
+from rankcore._kernels.backends import Kernels
+from rankcore._kernels.engine.concave import Concave, custom_concave, require_concave
+from rankcore._kernels.engine.objective import Objective
+from rankcore._kernels.engine.rows import DenseRows, Rows, SparseRows, require_few_enough, working_scale
+from rankcore._kernels.summary import finite_summary
+from rankcore._matrix.arrays import numbers
+from rankcore._matrix.device_array import DeviceArray
+from rankcore._matrix.view import Cells
 
 
 class Features:

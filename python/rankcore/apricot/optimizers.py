@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._kernels.engine.objective import NO_PICKS, Picks, Plan, Tally
+from rankcore._util.arguments import real_number, whole_number
 from rankcore.apricot.features import Features
-from rankcore.engine.objective import NO_PICKS, Picks, Plan, Tally
-from rankcore.inputs.arguments import real_number, whole_number
 
 
 class Problem:

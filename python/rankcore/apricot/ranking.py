@@ -1,10 +1,10 @@
 from typing import Any, Self
 
+from rankcore._coreset.coreset import Coreset
+from rankcore._matrix.arrays import to_numpy
+from rankcore._select.selection import select
 from rankcore.apricot.base import Selector, thread_count
-from rankcore.coreset import Coreset
-from rankcore.inputs.arrays import to_numpy
-from rankcore.inputs.matrix import as_table
-from rankcore.selection import select
+from rankcore.inputs.opening import as_table
 
 
 class RankingSelection(Selector):

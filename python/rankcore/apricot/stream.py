@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._kernels.engine.objective import Picks, Plan, Tally
+from rankcore._kernels.engine.sieves import Sieves
+from rankcore._util.arguments import real_number
 from rankcore.apricot.optimizers import Problem
-from rankcore.engine.objective import Picks, Plan, Tally
-from rankcore.engine.sieves import Sieves
-from rankcore.inputs.arguments import real_number
 
 
 class SieveStream:

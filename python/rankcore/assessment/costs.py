@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import TypeVar
 
-from rankcore.inputs.arguments import real_number, whole_number
+from rankcore._util.arguments import real_number, whole_number
 
 Model = TypeVar("Model")
 MAX_COUNT = 2**62

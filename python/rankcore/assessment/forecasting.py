@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.assessment.groups import groups_for, opened
+from rankcore._methods.request import Request
+from rankcore._util.blas import single_threaded_blas
+from rankcore._util.progress import Progress
 from rankcore.assessment.pooling import Pairs
 from rankcore.assessment.results import Assessment, Estimate, Forecast, HeldOut
 from rankcore.assessment.splits import Split
 from rankcore.assessment.trial import Trial
-from rankcore.blas import single_threaded_blas
-from rankcore.progress import Progress
-from rankcore.request import Request
 
 CURVE_STEP = 1.6
 FRONTIER_SHARE, MIN_FRONTIER = 4, 4
@@ -60,15 +59,20 @@ def assess_sizes(
 
     On a large matrix, methods that pick extreme rows get only the first of them, unless `splits` is given.
     """
-    losses = opened(losses, options.get("cluster"))
-    request = Request.checked(losses, method=method, **options)
+    return assess_request(Request.checked(losses, method=method, **options), sizes, groups, splits, progress)
+
+
+def assess_request(
+    request: Request, sizes: Iterable[int], groups: Any, splits: int | None, progress: bool | None
+) -> list[Assessment]:
+    """`assess_sizes`, on losses that are open already."""
     if not isinstance(sizes, Iterable):
         raise TypeError(f"sizes must be a list of whole numbers, not {sizes!r}")
     sizes = [request.checked_size(size) for size in sizes]
     if not sizes:
         raise ValueError("sizes is empty: give at least one")
     with Progress(progress) as bar, single_threaded_blas():
-        trial = Trial(request, groups_for(losses, groups), splits, bar)
+        trial = Trial(request, groups, splits, bar)
         sample = trial.sample(max(sizes))
         grid = np.unique(np.geomspace(1, len(sample), 2 + round(math.log(len(sample), CURVE_STEP))).round().astype(int))
         grid = np.union1d(grid[grid < trial.examples], [size for size in sizes if size < trial.examples]).astype(int)
@@ -86,7 +90,7 @@ def assess_sizes(
                 examples=trial.examples,
                 probes=len(trial.groups),
                 groups=int(trial.groups.max()) + 1,
-                method=method,
+                method=request.method,
                 sampled_examples=len(sample),
                 all=overall,
                 frontier=uniform.beside("frontier", trial.random, _frontier(trial, random), size),

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore import metrics
+from rankcore._matrix.arrays import numbers
+from rankcore._util.arguments import flag
 from rankcore.assessment.bounds.measured import Floats, close_pairs, doubt, model_scores
-from rankcore.inputs.arguments import flag
-from rankcore.inputs.arrays import numbers
 
 __all__ = ["Best", "Front", "Preserved", "Tradeoff", "best_feasible", "pareto_front", "preserved", "tradeoff"]
 

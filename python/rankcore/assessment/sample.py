@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.inputs.matrix import Cells
+from rankcore._matrix.view import Cells
 
 MIN_ROWS = 1 << 15
 UNSAMPLED_ROWS = 2 * MIN_ROWS

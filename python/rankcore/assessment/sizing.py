@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
+from rankcore._methods.request import Request
+from rankcore._util.arguments import real_number
+from rankcore._util.blas import single_threaded_blas
+from rankcore._util.progress import Progress
 from rankcore.assessment.pooling import Pairs
 from rankcore.assessment.trial import Trial
-from rankcore.blas import single_threaded_blas
-from rankcore.inputs.arguments import real_number
-from rankcore.progress import Progress
-from rankcore.request import Request
 
 FIRST_GUESS = 256
 MAX_SIZE = 100_000

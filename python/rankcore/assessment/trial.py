@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._coreset.coreset import Coreset
+from rankcore._kernels.summary import finite_summary
+from rankcore._matrix.arrays import to_numpy
+from rankcore._methods.request import Request
+from rankcore._util.arguments import whole_number
+from rankcore._util.progress import Progress
 from rankcore.assessment.groups import group_numbers
 from rankcore.assessment.results import HeldOut
 from rankcore.assessment.sample import UNSAMPLED_ROWS, RowSample, rows_needed
 from rankcore.assessment.splits import Split, random_splits, stronger_splits
-from rankcore.coreset import Coreset
-from rankcore.inputs.arguments import whole_number
-from rankcore.inputs.arrays import to_numpy
-from rankcore.inputs.matrix import finite_summary
-from rankcore.progress import Progress
-from rankcore.request import Request
 
 PER_EXAMPLE_OPTIONS = ("labels", "gradients")
 # Their smaller coresets lie within their larger ones, so a split needs only one pass over a large sample.
@@ -34,7 +34,7 @@ class Trial:
                 raise ValueError(f"{name} names rows or probes, which cross-validation holds out: leave it out")
         self._sample: RowSample | None = None
         self._shortlists: dict[int, Coreset] = {}
-        self.groups = group_numbers(groups, request.named_probes, request.cells.probes, request.probe_names)
+        self.groups = group_numbers(request, groups)
         splits = None if splits is None else whole_number("splits", splits, 2, 10_000)
         bar.stage("Checking losses")
         self._cells, kernels = request.settle(bar.report)

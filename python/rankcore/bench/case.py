@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.atomic import PathLike
-from rankcore.backends import MAX_THREADS, cpu_kernels
+from rankcore._kernels.backends import MAX_THREADS, cpu_kernels
+from rankcore._kernels.summary import finite_summary
+from rankcore._matrix.arranging import MAX_PROBES, arrange
+from rankcore._util.arguments import whole_number
+from rankcore._util.atomic import PathLike
 from rankcore.bench.synthetic import GENERATORS
-from rankcore.inputs.arguments import whole_number
 from rankcore.inputs.files import read_losses
-from rankcore.inputs.matrix import MAX_PROBES, arrange, finite_summary
 
 
 @dataclass(frozen=True)

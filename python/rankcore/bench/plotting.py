@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rankcore import extras
-from rankcore.atomic import PathLike, replacing
+from rankcore._util import extras
+from rankcore._util.atomic import PathLike, replacing
+from rankcore._util.destinations import check_plot
 from rankcore.bench.measurement import Measurement
-from rankcore.destinations import check_plot
 
 AXES = {"examples": "examples n", "probes": "probes M", "size": "picks m", "threads": "threads"}
 # Title: field, unit, scale.

@@ -5,11 +5,11 @@ import io
 import json
 from collections.abc import Sequence
 
-from rankcore.atomic import PathLike, replacing
+from rankcore._coreset.export import spreadsheet_text
+from rankcore._kernels.build_info import build_info
+from rankcore._util.atomic import PathLike, replacing
+from rankcore._util.destinations import check_destination
 from rankcore.bench.measurement import Measurement
-from rankcore.build_info import build_info
-from rankcore.destinations import check_destination
-from rankcore.export import spreadsheet_text
 
 # Heading: field, unit, format.
 COLUMNS = {

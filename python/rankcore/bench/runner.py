@@ -10,10 +10,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from rankcore._util.arguments import whole_number
 from rankcore.bench.case import Case
 from rankcore.bench.measurement import Measurement
 from rankcore.bench.selector import default_selectors, parse, reason_to_skip
-from rankcore.inputs.arguments import whole_number
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 REPEATS = 3

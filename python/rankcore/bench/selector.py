@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 from typing import Any
 
+from rankcore._methods import METHODS, create_method
+from rankcore._select.selection import SharedOptions
+from rankcore._util.arguments import option_value
+from rankcore._util.memory import available_bytes
 from rankcore.bench.adapters import ON_FEATURES
 from rankcore.bench.case import Case
-from rankcore.inputs.arguments import option_value
-from rankcore.memory import available_bytes
-from rankcore.methods import METHODS, create_method
-from rankcore.selection import SharedOptions
 
 # The problem that the peers solve.
 SPLIT = {"objective": "split", "concave": "sqrt", "pairs": "all", "pair_weights": "uniform", "optimizer": "lazy"}

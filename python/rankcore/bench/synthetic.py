@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from rankcore.backends import default_threads
-from rankcore.blas import single_threaded_blas
+from rankcore._kernels.backends import default_threads
+from rankcore._util.blas import single_threaded_blas
 
 HEAD_ROWS = 100_000
 BLOCK_CELLS = 1 << 18

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.atomic import replacing
+from rankcore._coreset.coreset import Coreset
+from rankcore._util.atomic import replacing
+from rankcore._util.memory import watch_peak
 from rankcore.bench.adapters import create_adapter
 from rankcore.bench.case import Case
 from rankcore.bench.selector import parse
 from rankcore.bench.votes import split_value
-from rankcore.coreset import Coreset
-from rankcore.memory import watch_peak
 
 
 def run(selector: str, case: Case, repeats: int) -> Iterator[dict[str, Any]]:

@@ -3,12 +3,12 @@ from typing import Annotated
 
 from typer import Option
 
+from rankcore._util.destinations import check_destination, check_plot
 from rankcore.bench import plotting, report
 from rankcore.bench.case import grid
 from rankcore.bench.runner import REPEATS, TIME_LIMIT, sweep
 from rankcore.bench.selector import NAMES
 from rankcore.cli.options import Json, Seed
-from rankcore.destinations import check_destination, check_plot
 
 SELECTOR_HELP = (
     f"One of {', '.join(NAMES)}, module:function or file.py:function, with any options as :name=value,name=value; "

@@ -1,8 +1,8 @@
 import dataclasses
 import json
 
+from rankcore._select.demo import CREDIT, TOP, UNIFORM_SAMPLES, run_demo
 from rankcore.cli.options import Json, Seed, Size
-from rankcore.demo import CREDIT, TOP, UNIFORM_SAMPLES, run_demo
 
 
 def demo(size: Size = 300, seed: Seed = 0, as_json: Json = False) -> None:

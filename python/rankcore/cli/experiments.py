@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from rankcore._util.destinations import check_plot
 from rankcore.cli import options as shared
-from rankcore.destinations import check_plot
 from rankcore.experiments import Task, describe, plot_distortion, run_experiments
 from rankcore.experiments.grid import FAMILIES, FRACTIONS, PROBES, SEEDS
 from rankcore.search import SPACES, open_table

@@ -1,6 +1,6 @@
 import json
 
-from rankcore.build_info import build_info
+from rankcore._kernels.build_info import build_info
 from rankcore.cli.options import Json
 
 

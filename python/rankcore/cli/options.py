@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from rankcore.cluster import workers_for
-from rankcore.inputs.arguments import option_value
+from rankcore._cluster import workers_for
+from rankcore._matrix.table import LossTable
+from rankcore._methods import METHODS
+from rankcore._util.arguments import option_value
 from rankcore.inputs.files import read_labels, read_losses
-from rankcore.inputs.table import LossTable
-from rankcore.methods import METHODS
 
 Command = Callable[..., None]
 

@@ -3,9 +3,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from rankcore import selection
+from rankcore._coreset.export import WRITERS, as_json
+from rankcore._select import selection
 from rankcore.cli import options as shared
-from rankcore.export import WRITERS, as_json
 
 
 @shared.selecting

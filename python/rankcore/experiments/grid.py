@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rankcore._matrix.arranging import MAX_PROBES
+from rankcore._methods import METHODS
+from rankcore._select.selection import SharedOptions
+from rankcore._util.arguments import real_number, whole_number
 from rankcore.bench.selector import parse
-from rankcore.inputs.arguments import real_number, whole_number
-from rankcore.inputs.matrix import MAX_PROBES
-from rankcore.methods import METHODS
-from rankcore.selection import SharedOptions
 
 FRACTIONS = (0.001, 0.003, 0.01, 0.03, 0.1)
 PROBES = (16, 32, 64, 128)

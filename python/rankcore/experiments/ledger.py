@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rankcore.atomic import DRAFT, PathLike, replacing
+from rankcore._util.atomic import DRAFT, PathLike, replacing
 from rankcore.search.journal import Journal
 
 FORMAT, VERSION = "rankcore experiments", 1

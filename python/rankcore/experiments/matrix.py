@@ -11,17 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore import metrics
+from rankcore._coreset.coreset import Coreset
+from rankcore._kernels.summary import finite_summary
+from rankcore._matrix.arrays import numbers, without_objects
+from rankcore._matrix.shards import Shards
+from rankcore._matrix.view import Cells
+from rankcore._methods.request import Request
+from rankcore._select.selection import select
+from rankcore._util.memory import fits
 from rankcore.assessment.forecasting import FRONTIER_SHARE, MIN_FRONTIER
-from rankcore.assessment.groups import group_numbers, groups_for, opened
-from rankcore.coreset import Coreset
+from rankcore.assessment.groups import group_numbers
 from rankcore.experiments.grid import Cell
 from rankcore.experiments.plan import Layout
-from rankcore.inputs.arrays import numbers, without_objects
-from rankcore.inputs.matrix import Cells, finite_summary
-from rankcore.inputs.shards import Shards
-from rankcore.memory import fits
-from rankcore.request import Request
-from rankcore.selection import select
 
 TOPS = (1, 5, 10, 50)
 
@@ -84,12 +85,11 @@ def checked_matrix(
 ) -> tuple[Matrix, dict[str, object]]:
     """And what tells it from another matrix, in a folder of results."""
     axes: dict[str, Any] = {"example_axis": example_axis, "third_axis": third_axis, "labels": labels}
-    losses = opened(losses, None)
     # Of all methods, "stratified" has a request keep the table's own labels.
     request = Request.checked(losses, method="stratified", higher_is_better=higher_is_better, threads=threads, **axes)
     if isinstance(request.cells.values, Shards) and not fits(request.cells.values.nbytes):
         raise ValueError("an experiment holds all losses at once, and these pass half the free memory: sample the rows")
-    groups = group_numbers(groups_for(losses, groups), request.named_probes, request.cells.probes, request.probe_names)
+    groups = group_numbers(request, groups)
     values = np.asarray(request.cells.values)
     cells = Cells(values if values.ndim == 2 else values.mean(2, np.float64))
     if not np.ptp(finite_summary(cells, request.placement.host_kernels())[0]):

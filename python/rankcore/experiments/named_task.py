@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Subset
 
+from rankcore._util.arguments import keywords
 from rankcore.experiments.task import Task
-from rankcore.inputs.arguments import keywords
 from rankcore.search.spaces import named_space
 from rankcore.torch.data import open_dataset
 from rankcore.torch.training import Fidelity

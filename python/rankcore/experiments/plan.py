@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._methods import option_names
+from rankcore._methods.request import Request
 from rankcore.assessment.splits import Split
 from rankcore.experiments.grid import Cell, Grid, method_and_options
-from rankcore.methods import option_names
-from rankcore.request import Request
 
 MIN_RANKED = 8
 

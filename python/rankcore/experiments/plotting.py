@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from rankcore._util.atomic import PathLike, replacing
+from rankcore._util.destinations import check_plot
+from rankcore._util.extras import require
 from rankcore.assessment.plots import style
-from rankcore.atomic import PathLike, replacing
-from rankcore.destinations import check_plot
 from rankcore.experiments.results import Results
-from rankcore.extras import require
 
 LOOKS = {
     "quadrature": {"color": style.CORESET, "marker": "o", "linewidth": 2.4, "zorder": 3},

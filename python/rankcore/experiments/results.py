@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from rankcore._coreset.export import spreadsheet_text
+from rankcore._util.atomic import replacing
 from rankcore.assessment.results import Estimate
-from rankcore.atomic import replacing
 from rankcore.experiments.ledger import Figures, Ledger
-from rankcore.export import spreadsheet_text
 
 Row = dict[str, Any]
 TABLES = ("ranking", "gap", "search")

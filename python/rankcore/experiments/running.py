@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from rankcore.atomic import PathLike
+from rankcore._util.arguments import seed_number
+from rankcore._util.atomic import PathLike
+from rankcore._util.progress import Progress
 from rankcore.experiments.gap import record_gap, table_gaps
 from rankcore.experiments.grid import FAMILIES, FRACTIONS, PROBES, SEEDS, Cell, Grid
 from rankcore.experiments.ledger import Ledger, open_ledger
@@ -13,8 +15,6 @@ from rankcore.experiments.matrix import Matrix, checked_matrix
 from rankcore.experiments.outcomes import Searches
 from rankcore.experiments.results import Results, summarise
 from rankcore.experiments.task import Task
-from rankcore.inputs.arguments import seed_number
-from rankcore.progress import Progress
 from rankcore.search.tables import Table
 
 # What tells a source from another, the work on it, and what of the grid it has to skip.

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from rankcore._matrix.arranging import MAX_PROBES
+from rankcore._util.arguments import one_of, whole_number
 from rankcore.experiments.gap import MIN_MODELS
-from rankcore.inputs.arguments import one_of, whole_number
-from rankcore.inputs.matrix import MAX_PROBES
 from rankcore.search.spaces import Space
 from rankcore.search.strategies import STRATEGIES
 

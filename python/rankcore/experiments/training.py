@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
+from rankcore._util.progress import Progress
 from rankcore.experiments.ledger import Ledger
 from rankcore.experiments.matrix import Matrix
 from rankcore.experiments.plan import Layout
 from rankcore.experiments.task import Task
-from rankcore.progress import Progress
 from rankcore.search.spaces import Space, SupernetSpace, sample_distinct
 from rankcore.torch import Fidelity, collect_losses, last_layer_gradients, train, train_probes
 from rankcore.torch.examples import Examples

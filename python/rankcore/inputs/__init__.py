@@ -1,0 +1,1 @@
+"""Opening what users pass as losses: files, folders of shards, stores and data frames."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rankcore.inputs.table import LossTable
+from rankcore._matrix.table import LossTable
 
 if TYPE_CHECKING:
     import pyarrow as pa

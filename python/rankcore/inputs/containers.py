@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.archives import read_archive
-from rankcore.extras import require
-from rankcore.inputs.arrays import to_numpy
-from rankcore.inputs.table import LossTable
+from rankcore._matrix.arrays import to_numpy
+from rankcore._matrix.table import LossTable
+from rankcore._util.archives import read_archive
+from rankcore._util.extras import require
 
 Arrays = Mapping[str, NDArray[Any]]
 

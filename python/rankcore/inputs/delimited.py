@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from rankcore._matrix.table import LossTable
 from rankcore.inputs.cells import NUMBER, Column
 from rankcore.inputs.columns import from_arrow
 from rankcore.inputs.layout import Layout, find_layout
 from rankcore.inputs.roles import ColumnChoices, role_of_title
-from rankcore.inputs.table import LossTable
 
 _SAMPLE_CHARACTERS = 1 << 16
 _BLOCK_BYTES = 4 << 20  # also the longest line

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._matrix.table import LossTable
+from rankcore._util.workers import HERE, Workers
 from rankcore.inputs import containers
 from rankcore.inputs.columns import from_arrow
 from rankcore.inputs.npy_shards import open_npy_shards
 from rankcore.inputs.shard_folder import ShardFile, find_shards
-from rankcore.inputs.table import LossTable
-from rankcore.store import LOSSES, MANIFEST, LossStore
-from rankcore.workers import HERE, Workers
+from rankcore.store.reader import LOSSES, MANIFEST, LossStore
 
 LARGE_TABLE_CELLS = 1 << 27
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")

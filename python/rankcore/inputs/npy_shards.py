@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._matrix.pieces import ArrayPiece, cuts
+from rankcore._matrix.shards import Shards
+from rankcore._matrix.table import LossTable
+from rankcore._util.workers import Workers
 from rankcore.inputs.containers import load_npy, reading
-from rankcore.inputs.pieces import ArrayPiece, cuts
 from rankcore.inputs.shard_folder import ShardFile, read_headers, refuse_change
-from rankcore.inputs.shards import Shards
-from rankcore.inputs.table import LossTable
-from rankcore.workers import Workers
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from rankcore._matrix.pieces import PIECE_BYTES, Piece
+from rankcore._matrix.shards import Shards
+from rankcore._matrix.table import LossTable
+from rankcore._util.workers import ANYWHERE, Workers
 from rankcore.inputs.cells import Column
 from rankcore.inputs.columns import classified, probe_names
 from rankcore.inputs.containers import naming, reading, refusing_damage
-from rankcore.inputs.pieces import PIECE_BYTES, Piece
 from rankcore.inputs.roles import ColumnChoices
 from rankcore.inputs.shard_folder import ShardFile, read_headers, refuse_change
-from rankcore.inputs.shards import Shards
-from rankcore.inputs.table import LossTable
-from rankcore.workers import ANYWHERE, Workers
 
 HEAD_CELLS = 1 << 22
 CHUNK_CELLS = 1 << 22

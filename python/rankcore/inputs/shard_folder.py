@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from rankcore._util.workers import ANYWHERE, Nodes, Workers
 from rankcore.inputs.containers import reading
-from rankcore.store import LOSSES
-from rankcore.workers import ANYWHERE, Nodes, Workers
+from rankcore.store.reader import LOSSES
 
 H = TypeVar("H")
 

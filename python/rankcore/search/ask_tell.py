@@ -9,11 +9,11 @@ from typing import Generic, Self, SupportsFloat
 
 import numpy as np
 
-from rankcore.atomic import PathLike
-from rankcore.cluster import checked_gpus, workers_for
-from rankcore.inputs.arguments import real_number, seed_number, whole_number
-from rankcore.interrupts import uninterrupted
-from rankcore.progress import Progress
+from rankcore._cluster import checked_gpus, workers_for
+from rankcore._util.arguments import real_number, seed_number, whole_number
+from rankcore._util.atomic import PathLike
+from rankcore._util.interrupts import uninterrupted
+from rankcore._util.progress import Progress
 from rankcore.search import recording
 from rankcore.search.history import History
 from rankcore.search.journal import Journal, shortened

@@ -8,7 +8,7 @@ from typing import Generic, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.inputs.arguments import real_number
+from rankcore._util.arguments import real_number
 from rankcore.search.objective import Objective
 from rankcore.search.spaces.base import A, ChoiceSpace, Space
 from rankcore.search.trials import Result, Trial

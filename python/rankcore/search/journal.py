@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rankcore.atomic import PathLike, sync_folder
-from rankcore.in_place import InPlaceFile
+from rankcore._util.atomic import PathLike, sync_folder
+from rankcore._util.in_place import InPlaceFile
 
 FORMAT, VERSION = "rankcore search journal", 1
 OPENING = json.dumps({"format": FORMAT}).encode()[:-1]

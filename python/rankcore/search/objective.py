@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.inputs.arguments import flag, real_number
+from rankcore._util.arguments import flag, real_number
 from rankcore.search.spaces.base import A
 from rankcore.search.trials import Result
 

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from rankcore.extras import require
-from rankcore.inputs.arguments import seed_number
+from rankcore._util.arguments import seed_number
+from rankcore._util.extras import require
 from rankcore.search.ask_tell import Search
 from rankcore.search.objective import Objective
 from rankcore.search.spaces import Choices, ChoiceSpace

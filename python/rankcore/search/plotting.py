@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from rankcore.atomic import PathLike, replacing
-from rankcore.destinations import check_plot
-from rankcore.extras import require
+from rankcore._util.atomic import PathLike, replacing
+from rankcore._util.destinations import check_plot
+from rankcore._util.extras import require
 from rankcore.search.ask_tell import Search
 from rankcore.search.trials import Result
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rankcore.inputs.arguments import whole_number
-from rankcore.progress import Progress
+from rankcore._util.arguments import whole_number
+from rankcore._util.progress import Progress
 from rankcore.search.history import History
 from rankcore.search.journal import Event, Journal
 from rankcore.search.spaces.base import A

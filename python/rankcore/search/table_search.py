@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rankcore.atomic import PathLike
-from rankcore.destinations import check_plot
+from rankcore._util.atomic import PathLike
+from rankcore._util.destinations import check_plot
 from rankcore.search.ask_tell import Search
 from rankcore.search.objective import Objective
 from rankcore.search.plotting import best_so_far, plot_search

@@ -2,7 +2,7 @@
 
 # ruff: noqa: E402
 
-from rankcore.extras import require
+from rankcore._util.extras import require
 
 require("torch", extra="torch")
 
@@ -12,8 +12,8 @@ from rankcore.torch.evaluation import Evaluator, class_histogram, evaluate
 from rankcore.torch.gradients import last_layer_gradients
 from rankcore.torch.probes import Probes, train_probes
 from rankcore.torch.sources import Checkpoint
-from rankcore.torch.supernet import Supernet
-from rankcore.torch.training import Fidelity, train
+from rankcore.torch.supernet import Supernet, calibration_images
+from rankcore.torch.training import Fidelity, seeded, train
 
 __all__ = [
     "CandidateLosses",
@@ -22,10 +22,12 @@ __all__ = [
     "Fidelity",
     "Probes",
     "Supernet",
+    "calibration_images",
     "class_histogram",
     "collect_losses",
     "evaluate",
     "last_layer_gradients",
+    "seeded",
     "train",
     "train_probes",
 ]

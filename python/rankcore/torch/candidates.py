@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from rankcore.coreset import Coreset
+from rankcore._coreset.coreset import Coreset
 from rankcore.torch.collect import collect_losses
 from rankcore.torch.evaluation import Evaluator
 from rankcore.torch.examples import Examples

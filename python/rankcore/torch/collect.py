@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from rankcore.atomic import PathLike
-from rankcore.cluster import workers_for
-from rankcore.inputs.arguments import flag, seed_number, whole_number
-from rankcore.inputs.table import ProbeLosses
-from rankcore.memory import available_bytes
-from rankcore.progress import Progress
-from rankcore.store import Manifest, listed
-from rankcore.store_writer import StoreWriter, writing
+from rankcore._cluster import workers_for
+from rankcore._matrix.table import ProbeLosses
+from rankcore._util.arguments import flag, seed_number, whole_number
+from rankcore._util.atomic import PathLike
+from rankcore._util.memory import available_bytes
+from rankcore._util.progress import Progress
+from rankcore.store.reader import Manifest, listed
+from rankcore.store.writer import StoreWriter, writing
 from rankcore.torch.batches import fingerprint
 from rankcore.torch.examples import Examples
 from rankcore.torch.group_runs import Group, MatrixSink, Sink, run_group, run_on_cluster, wants_gpu

@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from rankcore.coreset import Coreset
-from rankcore.inputs.arrays import annotation
+from rankcore._coreset.coreset import Coreset
+from rankcore._matrix.arrays import annotation
 from rankcore.torch.batches import labels_of, placed
 from rankcore.torch.examples import Examples, ids_of
 from rankcore.torch.randomness import generators_restored, seed_device

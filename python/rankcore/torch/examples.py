@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils import data
 
-from rankcore.inputs.arguments import seed_number, whole_number
+from rankcore._util.arguments import seed_number, whole_number
 from rankcore.torch.batches import fingerprint, labels_of, leaves
 from rankcore.torch.randomness import generators_restored, next_draws, seed_generators
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset, Subset
 
-from rankcore.coreset import Coreset
-from rankcore.inputs.arguments import one_of, real_number, whole_number
+from rankcore._coreset.coreset import Coreset
+from rankcore._util.arguments import one_of, real_number, whole_number
 from rankcore.torch.data import Pairs
 from rankcore.torch.examples import BATCH_SIZE
 from rankcore.torch.scoring import evaluating

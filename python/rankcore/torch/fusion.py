@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rankcore.torch.networks.building import Graph
+from rankcore.search.spaces.networks import Graph
 
 
 class NormedConv(nn.Module):

@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rankcore.inputs.arguments import seed_number, whole_number
-from rankcore.methods.base import MAX_PROBES
-from rankcore.progress import Progress
+from rankcore._methods.base import MAX_PROBES
+from rankcore._util.arguments import seed_number, whole_number
+from rankcore._util.progress import Progress
 from rankcore.torch.batches import placed
 from rankcore.torch.examples import Examples
 from rankcore.torch.randomness import generators_restored

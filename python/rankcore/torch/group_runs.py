@@ -11,14 +11,14 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from rankcore._util.workers import Workers
 from rankcore.torch.batches import labels_of, placed
 from rankcore.torch.examples import Examples
 from rankcore.torch.randomness import generators_restored, seed_device
 from rankcore.torch.scoring import Device, Scorer, evaluating, usable
-from rankcore.workers import Workers
 
 if TYPE_CHECKING:
-    from rankcore.store_writer import StoreWriter
+    from rankcore.store.writer import StoreWriter
 
 Group = dict[str, list[nn.Module]]
 Sink: TypeAlias = "MatrixSink | StoreWriter"

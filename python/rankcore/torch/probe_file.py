@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from rankcore.atomic import replacing
-from rankcore.inputs.arguments import whole_number
+from rankcore._util.arguments import whole_number
+from rankcore._util.atomic import replacing
 from rankcore.search.spaces import named_space
 from rankcore.torch.data import Splits
 from rankcore.torch.faces import margin_softmax

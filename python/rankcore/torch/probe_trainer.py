@@ -12,11 +12,12 @@ from typing import Any, Generic
 import safetensors.torch
 from torch import Tensor, nn
 
-from rankcore.atomic import PathLike, replacing
-from rankcore.inputs.arguments import flag
+from rankcore._util.arguments import flag
+from rankcore._util.atomic import PathLike, replacing
+from rankcore._util.workers import Workers
 from rankcore.search.spaces import SinglePath, Space, SupernetSpace
 from rankcore.search.spaces.base import A
-from rankcore.store import MANIFEST, read_manifest
+from rankcore.store.reader import MANIFEST, read_manifest
 from rankcore.torch.batches import fingerprint
 from rankcore.torch.examples import Examples
 from rankcore.torch.scoring import Device, usable
@@ -24,7 +25,6 @@ from rankcore.torch.sources import Checkpoint
 from rankcore.torch.supernet import Supernet, calibration_images
 from rankcore.torch.training import Fidelity, seeded, train
 from rankcore.torch.training_batches import Resize, all_labels, batch_of
-from rankcore.workers import Workers
 
 LossFactory = Callable[[int], tuple[nn.Module, int]]
 RECIPE, WEIGHTS, RUNS = "recipe.json", "weights", "runs"

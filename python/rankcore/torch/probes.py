@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from rankcore.atomic import PathLike
-from rankcore.cluster import workers_for
-from rankcore.inputs.arguments import seed_number, whole_number
-from rankcore.inputs.table import ProbeLosses
+from rankcore._cluster import workers_for
+from rankcore._matrix.table import ProbeLosses
+from rankcore._util.arguments import seed_number, whole_number
+from rankcore._util.atomic import PathLike
 from rankcore.search.spaces import Space, sample_distinct
 from rankcore.search.spaces.base import A
-from rankcore.store import LossStore, Manifest
-from rankcore.store_writer import writing
+from rankcore.store.reader import LossStore, Manifest
+from rankcore.store.writer import writing
 from rankcore.torch.collect import collect_losses
 from rankcore.torch.examples import Examples
 from rankcore.torch.group_runs import wants_gpu

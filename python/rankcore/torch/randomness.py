@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rankcore.generators import generator_turns
+from rankcore._util.generators import generator_turns
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rankcore.generators import generator_turns
+from rankcore._util.generators import generator_turns
 from rankcore.torch.batches import fingerprint, placed
 
 Loss = str | Callable[[Any, Any], Any]

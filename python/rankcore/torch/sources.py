@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from rankcore.atomic import PathLike
+from rankcore._util.atomic import PathLike
 from rankcore.inputs.containers import refusing_damage
 from rankcore.torch.randomness import seed_generators
 from rankcore.torch.scoring import tensors_of

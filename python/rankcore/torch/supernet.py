@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
 
-from rankcore.inputs.arguments import whole_number
+from rankcore._util.arguments import whole_number
 from rankcore.search.spaces import SinglePath, SupernetSpace
+from rankcore.search.spaces.networks import module_of
 from rankcore.search.spaces.supernet import along
 from rankcore.torch.fusion import fuse
-from rankcore.torch.networks import module_of
 from rankcore.torch.training import Fidelity, seeded
 from rankcore.torch.training_batches import batch_of, resized
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rankcore.inputs.arguments import flag, real_number, seed_number, whole_number
-from rankcore.progress import Progress
+from rankcore._util.arguments import flag, real_number, seed_number, whole_number
+from rankcore._util.progress import Progress
 from rankcore.torch.randomness import generators_restored, seed_device, seed_generators
 from rankcore.torch.scoring import Device, usable
 from rankcore.torch.training_batches import all_labels, augmented, batch_of, batch_rows, resized

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.inputs.arguments import flag, real_number
-from rankcore.inputs.arrays import numbers
+from rankcore._matrix.arrays import numbers
+from rankcore._util.arguments import flag, real_number
 
 Floats = NDArray[np.float64]
 

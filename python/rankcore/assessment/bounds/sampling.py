@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rankcore.coreset import Coreset
-from rankcore.inputs.arguments import real_number, whole_number
-from rankcore.inputs.arrays import numbers
+from rankcore._coreset.coreset import Coreset
+from rankcore._matrix.arrays import numbers
+from rankcore._util.arguments import real_number, whole_number
 
 LossRange = tuple[float, float]
 MAX_SIZE = 2**62

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._coreset.coreset import Coreset
+from rankcore._matrix.arrays import annotation, without_objects
+from rankcore._matrix.view import BLOCK_CELLS
 from rankcore.assessment.plots import style
-from rankcore.coreset import Coreset
-from rankcore.inputs.arrays import annotation, without_objects
-from rankcore.inputs.matrix import BLOCK_CELLS
 
 MAX_NAMED = 20
 MAX_STEPS = 500

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from rankcore._util.arguments import one_of
 from rankcore.assessment.bounds import measure_deviation
 from rankcore.assessment.plots import style
 from rankcore.assessment.results import Assessment, Estimate
-from rankcore.inputs.arguments import one_of
 
 MARGIN_BINS = 24
 LOG_SCALE_RATIO = 50

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rankcore import extras
+from rankcore._util import extras
 
 CORESET, UNIFORM, WARNING, PALE, INK = "#0b62a4", "#59636e", "#c8500a", "#b9c2cc", "#1f2328"
 OTHERS = ("#c8500a", "#1a8a62", "#a2549b", "#9a7d0a", "#3aa0c9")

@@ -4,18 +4,16 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from rankcore._coreset.coreset import Coreset
+from rankcore._matrix.arrays import annotation
+from rankcore._methods import METHODS, option_names
+from rankcore._methods.request import Request
+from rankcore._util.arguments import one_of
 from rankcore.assessment.costs import BreakEven, Costs, break_even, timed
-from rankcore.assessment.forecasting import assess, assess_sizes
+from rankcore.assessment.forecasting import assess_request
 from rankcore.assessment.plots.balance import ClassShares
 from rankcore.assessment.report.verdict import AHEAD, Verdict, judge
 from rankcore.assessment.results import Assessment
-from rankcore.coreset import Coreset
-from rankcore.inputs.arguments import one_of
-from rankcore.inputs.arrays import annotation
-from rankcore.inputs.matrix import as_table
-from rankcore.methods import METHODS, option_names
-from rankcore.request import Request
-from rankcore.selection import select
 
 SIZE_FACTORS = (1 / 8, 1 / 4, 1 / 2, 2, 4)
 
@@ -43,57 +41,56 @@ class Findings:
         }
 
 
+def labels_for(method: str, labels: Any) -> Any:
+    """A report takes labels with any method, but one that does not use them would refuse them."""
+    return labels if "labels" in option_names(method) else None
+
+
 def examine(
-    losses: Any,
+    request: Request,
     size: int,
     *,
-    method: str,
     sizes: Iterable[int] | None,
     baselines: Iterable[str] | None,
     labels: Any,
     costs: Costs | None,
-    validation: dict[str, Any],
-    options: dict[str, Any],
+    groups: Any,
+    splits: int | None,
+    progress: bool | None,
 ) -> Findings:
-    """`validation` holds the arguments that `assess` has beyond those of `select`, and `progress`."""
     for name, given in {"sizes": sizes, "baselines": baselines}.items():
         if not isinstance(given, Iterable | None):
             raise TypeError(f"{name} must be a list, not {given!r}")
-    table = as_table(losses)
-    if labels is None and options.get("example_axis") != 1:
-        labels = table.labels
-    # A file is read once. A bare array stays bare, which `example_axis` tells apart from a table.
-    source = losses if table.losses is losses else table
-    shared = {name: value for name, value in options.items() if name not in option_names(method)}
-
-    def arguments(name: str) -> dict[str, Any]:
-        classes = {"labels": labels} if "labels" in option_names(name) else {}
-        return {"method": name, **(options if name == method else shared), **classes}
-
-    request = Request.checked(source, **arguments(method))
+    labels = request.own_labels if labels is None else labels
     size, examples = request.checked_size(size), request.cells.examples
     if labels is not None:
         labels = annotation("labels", labels, examples, "examples")
+
+    def assessed(asked: Request, at: list[int]) -> list[Assessment]:
+        return assess_request(asked, at, groups, splits, progress) if at else []
+
     if sizes is None:
         sizes = [each for factor in SIZE_FACTORS if 1 < (each := round(factor * size)) < examples]
     others = sorted({request.checked_size(each) for each in sizes} - {size})
     if baselines is None:
         baselines = ["top-variance", *([] if labels is None else ["stratified"])]
+    names = [one_of("a baseline", name, METHODS) for name in ([baselines] if isinstance(baselines, str) else baselines)]
     rivals = [
-        one_of("a baseline", name, METHODS) for name in ([baselines] if isinstance(baselines, str) else baselines)
+        request.with_method(name, labels_for(name, labels), {})
+        for name in dict.fromkeys(names)
+        if name not in (request.method, "uniform")
     ]
-    rivals = [name for name in dict.fromkeys(rivals) if name not in (method, "uniform")]
-    for name in rivals:
-        Request.checked(source, **arguments(name)).checked_size(max([size, *others]))
+    for rival in rivals:
+        rival.checked_size(max([size, *others]))
 
     # On its own, so that the figures are exactly those of `assess`.
-    assessment = assess(source, size, **validation, **arguments(method))
-    curves = [assessment, *(assess_sizes(source, others, **validation, **arguments(method)) if others else ())]
-    for name in rivals:
-        curves += assess_sizes(source, [size, *others], **validation, **arguments(name))
+    [assessment] = assessed(request, [size])
+    curves = [assessment, *assessed(request, others)]
+    for rival in rivals:
+        curves += assessed(rival, [size, *others])
     verdict = judge(assessment, [each for each in curves[1:] if each.size == size])
 
-    coreset, seconds = timed(lambda: select(source, size, progress=validation["progress"], **arguments(method)))
+    coreset, seconds = timed(lambda: request.select(size, progress))
     costs = costs and replace(costs, selection=costs.selection or seconds)
     priced, shape = costs or Costs(evaluation=1), {"examples": examples, "size": size, "probes": assessment.probes}
     return Findings(

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from rankcore import extras
+from rankcore._methods.request import Request
+from rankcore._util import extras
+from rankcore._util.atomic import PathLike, replacing
+from rankcore._util.destinations import check_destination
+from rankcore._util.forking import Turns
 from rankcore.assessment import plots
 from rankcore.assessment.costs import Costs
-from rankcore.assessment.groups import opened
 from rankcore.assessment.plots.balance import draw_shares
 from rankcore.assessment.plots.ranking import largest_margin_error
 from rankcore.assessment.plots.style import roughly, shortened
-from rankcore.assessment.report.findings import Findings, examine
+from rankcore.assessment.report.findings import Findings, examine, labels_for
 from rankcore.assessment.results import Estimate
-from rankcore.atomic import PathLike, replacing
-from rankcore.destinations import check_destination
-from rankcore.forking import Turns
 
 SUFFIXES = (".html", ".htm")
 LISTED_PROBES = 8
@@ -67,15 +67,15 @@ def write_report(
         raise TypeError(f"costs must be a Costs, such as Costs(evaluation=0.001), not {type(costs).__name__}")
     template = _template()
     findings = examine(
-        opened(losses, options.get("cluster")),
+        Request.checked(losses, method=method, labels=labels_for(method, labels), **options),
         size,
-        method=method,
         sizes=sizes,
         baselines=baselines,
         labels=labels,
         costs=costs,
-        validation={"groups": groups, "splits": splits, "progress": progress},
-        options=options,
+        groups=groups,
+        splits=splits,
+        progress=progress,
     )
     page = template.render(
         **vars(findings),

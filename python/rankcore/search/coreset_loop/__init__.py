@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from rankcore.atomic import PathLike
-from rankcore.cluster import checked_gpus, workers_for
-from rankcore.inputs.arguments import seed_number
-from rankcore.progress import Progress
+from rankcore._cluster import checked_gpus, workers_for
+from rankcore._util.arguments import seed_number
+from rankcore._util.atomic import PathLike
+from rankcore._util.progress import Progress
 from rankcore.search.ask_tell import Search
 from rankcore.search.coreset_loop.folder import Folder
 from rankcore.search.coreset_loop.plan import Plan

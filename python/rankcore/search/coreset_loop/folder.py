@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.atomic import PathLike, replacing
-from rankcore.coreset import Coreset, load
+from rankcore._coreset.coreset import Coreset, load
+from rankcore._util.atomic import PathLike, replacing
 
 VERSION = 1
 

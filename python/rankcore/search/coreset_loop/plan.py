@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from rankcore.coreset import Coreset
-from rankcore.inputs.arguments import one_of, whole_number
-from rankcore.inputs.matrix import MAX_PROBES
-from rankcore.methods import option_names
+from rankcore._coreset.coreset import Coreset
+from rankcore._matrix.arranging import MAX_PROBES
+from rankcore._methods import option_names
+from rankcore._select.selection import select
+from rankcore._util.arguments import one_of, whole_number
 from rankcore.search.spaces.base import count
-from rankcore.selection import select
 
 SHORTLIST_GROWTH = 6
 SHARED_OPTIONS = ("method", "weighted", "example_ids", "loss_kind", "threads", "device", "backend")

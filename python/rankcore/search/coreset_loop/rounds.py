@@ -10,15 +10,15 @@ from typing import Any, Generic, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.coreset import Coreset
-from rankcore.inputs.arrays import numbers
-from rankcore.progress import Progress
+from rankcore._coreset.coreset import Coreset
+from rankcore._matrix.arrays import numbers
+from rankcore._util.progress import Progress
+from rankcore._util.workers import Workers
 from rankcore.search.ask_tell import Search
 from rankcore.search.coreset_loop.folder import Folder
 from rankcore.search.coreset_loop.plan import Plan
 from rankcore.search.spaces.base import A
 from rankcore.search.trials import Result, Trial, described
-from rankcore.workers import Workers
 
 Losses: TypeAlias = Callable[[A, Coreset | None], Any]
 ANCHORS = 32

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.extras import require
+from rankcore._util.extras import require
 
 require("scipy", extra="search")
 from scipy import linalg, optimize, special  # noqa: E402

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rankcore.inputs.arguments import keywords, one_of
+from rankcore._util.arguments import keywords, one_of
 from rankcore.search.spaces.base import ChoiceSpace, Space
 from rankcore.search.spaces.choices import Choices, Config
 from rankcore.search.spaces.macro import MacroNet, MacroSpace, Stage

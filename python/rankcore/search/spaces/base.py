@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.extras import require
-from rankcore.inputs.arguments import one_of, whole_number
+from rankcore._util.arguments import one_of, whole_number
+from rankcore._util.extras import require
 from rankcore.search.spaces.layers import Layer, size_of
 
 if TYPE_CHECKING:
@@ -151,7 +151,7 @@ class ChoiceSpace(Space[A]):
 
     def build(self, arch: A, channels: int, classes: int) -> "torch.nn.Module":
         require("torch", extra="torch")
-        from rankcore.torch.networks import module_of
+        from rankcore.search.spaces.networks import module_of
 
         return module_of(self.layers(arch, channels, classes))
 

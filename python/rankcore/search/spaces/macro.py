@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from rankcore.inputs.arguments import flag, whole_number
+from rankcore._util.arguments import flag, whole_number
 from rankcore.search.spaces.base import ChoiceSpace, check_choices, check_kind, gene
 from rankcore.search.spaces.blocks import classifier, inverted, plain, residual
 from rankcore.search.spaces.layers import Activation, Layer, Linear, Pool

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rankcore.inputs.arguments import flag, real_number, seed_number, whole_number
+from rankcore._util.arguments import flag, real_number, seed_number, whole_number
 from rankcore.search.spaces.base import A, Space
 
 CANDIDATES_PER_PICK = 8

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rankcore.inputs.arguments import whole_number
+from rankcore._util.arguments import whole_number
 from rankcore.search.spaces.base import ChoiceSpace, T, check_choices, check_kind, count, gene
 from rankcore.search.spaces.blocks import classifier, inverted, plain
 from rankcore.search.spaces.layers import Layer

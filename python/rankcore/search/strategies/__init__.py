@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Mapping
 
-from rankcore.inputs.arguments import keywords, one_of
+from rankcore._util.arguments import keywords, one_of
 from rankcore.search.strategies.base import AtFidelity, Strategy
 
 DEFAULT_STRATEGY = "guided"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rankcore.inputs.arguments import whole_number
+from rankcore._util.arguments import whole_number
 from rankcore.search.spaces.base import A, count
 from rankcore.search.strategies.base import History, Strategy
 

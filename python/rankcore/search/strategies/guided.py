@@ -8,7 +8,7 @@ from typing import Any, Generic
 
 import numpy as np
 
-from rankcore.blas import single_threaded_blas
+from rankcore._util.blas import single_threaded_blas
 from rankcore.search.predictors.features import Features
 from rankcore.search.predictors.gaussian_process import Array, Kernel, Posterior, fit_kernel, normal_scores
 from rankcore.search.predictors.neighbours import Neighbours

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rankcore.atomic import PathLike
+from rankcore._util.atomic import PathLike
 from rankcore.search.tables import nats
 from rankcore.search.tables.arrays import read_arrays
 from rankcore.search.tables.conversion import converted

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rankcore.atomic import replacing
+from rankcore._util.atomic import replacing
+from rankcore._util.progress import Progress
 from rankcore.inputs.containers import load_npz
-from rankcore.progress import Progress
 from rankcore.search.cache import cache_folder
 from rankcore.search.tables.benchmarks import BENCHMARKS
 from rankcore.search.tables.table import Contents

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from rankcore._util.progress import Progress
 from rankcore.inputs.containers import refusing_damage
-from rankcore.progress import Progress
 from rankcore.search.spaces import Cell101
 from rankcore.search.tables.benchmarks import NASBENCH101, graph_code
 from rankcore.search.tables.table import Contents

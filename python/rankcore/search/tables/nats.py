@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from rankcore._util.memory import available_bytes
+from rankcore._util.progress import Progress
 from rankcore.inputs.containers import refusing_damage
-from rankcore.memory import available_bytes
-from rankcore.progress import Progress
 from rankcore.search.tables.benchmarks import NASBENCH201
 from rankcore.search.tables.table import Contents
 from rankcore.search.tables.unpickling import load_plain

@@ -4,8 +4,8 @@ from importlib import resources
 
 import numpy as np
 
-from rankcore.extras import require
-from rankcore.inputs.arguments import one_of
+from rankcore._util.arguments import one_of
+from rankcore._util.extras import require
 from rankcore.search.tables.benchmarks import NASBENCH201
 from rankcore.search.tables.table import DATASETS, Contents
 from rankcore.search.tables.unpickling import load_plain

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.inputs.arguments import one_of
+from rankcore._util.arguments import one_of
 from rankcore.search.spaces.base import MEASURES, A
 from rankcore.search.tables.benchmarks import Benchmark
 

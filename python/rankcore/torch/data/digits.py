@@ -1,6 +1,6 @@
 """The 1,797 handwritten digits of 8 x 8 pixels that ship with scikit-learn."""
 
-from rankcore.extras import require
+from rankcore._util.extras import require
 from rankcore.torch.data.source import Source
 
 

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from rankcore.extras import require
-from rankcore.inputs.arguments import whole_number
+from rankcore._util.arguments import whole_number
+from rankcore._util.extras import require
 from rankcore.torch.data.source import Source
 
 DEFAULT_RESOLUTION = 64

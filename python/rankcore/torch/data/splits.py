@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch.utils.data import Dataset
 
-from rankcore.inputs.arguments import flag, real_number, seed_number, whole_number
+from rankcore._util.arguments import flag, real_number, seed_number, whole_number
 from rankcore.torch.data.cifar import open_cifar
 from rankcore.torch.data.digits import open_digits
 from rankcore.torch.data.folders import MAX_RESOLUTION, open_tree

@@ -1,6 +1,6 @@
 """HEP-ENAS (Xiao, Yu, Zhao and Liu): CMA-ES in an autoencoder's latent space, led by a predictor."""
 
-from rankcore.extras import require
+from rankcore._util.extras import require
 
 require("torch", extra="search")
 require("cmaes", extra="search")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import torch
 
-from rankcore.blas import single_threaded_blas
-from rankcore.generators import generator_turns
+from rankcore._util.blas import single_threaded_blas
+from rankcore._util.generators import generator_turns
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 
-from rankcore.progress import Progress
+from rankcore._util.progress import Progress
 from rankcore.search.spaces.base import A
 from rankcore.search.strategies.hep_enas.autoencoder import Autoencoder
 from rankcore.search.strategies.hep_enas.codec import Codec

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from rankcore.atomic import replacing
+from rankcore._util.atomic import replacing
 from rankcore.search.cache import cache_folder
 from rankcore.search.spaces.base import A
 from rankcore.search.strategies.hep_enas.autoencoder import Autoencoder

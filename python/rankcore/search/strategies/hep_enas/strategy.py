@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rankcore.inputs.arguments import one_of, whole_number
+from rankcore._util.arguments import one_of, whole_number
 from rankcore.search.predictors.neighbours import Neighbours
 from rankcore.search.spaces.base import A, count
 from rankcore.search.strategies.base import History, Strategy

@@ -1,0 +1,52 @@
+"""Attaching to a Ray cluster, or starting one on this machine."""
+
+import contextlib
+import logging
+import socket
+import threading
+from urllib.parse import urlsplit
+
+import ray
+
+from rankcore._cluster.loopback import NODE_OPTIONS, loopback_only
+from rankcore._kernels.backends import default_threads
+
+ANSWER_SECONDS = 10
+
+_connecting = threading.Lock()
+_made: set[tuple[str, str]] = set()
+"""What was asked for, and the address that it led to."""
+
+
+def connect(cluster: str) -> None:
+    """Ray allows a process one connection. It lasts until `ray.shutdown()` or the process's end."""
+    with _connecting:
+        if not ray.is_initialized():
+            _initialise(cluster)
+            _made.add((cluster, _address()))
+        elif cluster not in ("auto", _address()) and (cluster, _address()) not in _made:
+            raise ValueError(
+                f"this process is connected to Ray at {_address()}, so it cannot use cluster={cluster!r}: "
+                "pass cluster='auto' to use that connection, or call ray.shutdown() first"
+            )
+
+
+def _initialise(cluster: str) -> None:
+    if cluster == "local":
+        with loopback_only():
+            ray.init("local", num_cpus=default_threads(), logging_level=logging.ERROR, **NODE_OPTIONS)
+        return
+    address = urlsplit(f"//{cluster}")
+    is_here = address.hostname in ("127.0.0.1", "localhost", "::1")
+    try:
+        if address.port is not None:  # Ray would keep trying a wrong address for minutes.
+            socket.create_connection((address.hostname, address.port), ANSWER_SECONDS).close()
+        with loopback_only() if is_here else contextlib.nullcontext():
+            ray.init(cluster, logging_level=logging.ERROR)
+    except (ConnectionError, TimeoutError, socket.gaierror) as error:
+        mend = "start one with `ray start`, give its address, or use 'local'"
+        raise ConnectionError(f"there is no Ray cluster at {cluster!r}: {mend}") from error
+
+
+def _address() -> str:
+    return str(ray.get_runtime_context().gcs_address)

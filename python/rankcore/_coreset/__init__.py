@@ -1,0 +1,1 @@
+"""The result of a selection, with its file, its exports and its calls."""

@@ -1,0 +1,42 @@
+"""A coreset as CSV or JSON, for other tools."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+from rankcore._coreset.coreset import Coreset
+from rankcore._coreset.file import split_fields
+from rankcore._util.atomic import PathLike, replacing
+
+CSV_HEADINGS = {"indices": "index", "weights": "weight", "example_ids": "id", "gains": "gain"}
+
+
+def as_json(coreset: Coreset) -> str:
+    values, arrays = split_fields(coreset)
+    return json.dumps({"size": len(coreset), **values, **{name: array.tolist() for name, array in arrays.items()}})
+
+
+def as_csv(coreset: Coreset) -> str:
+    arrays = split_fields(coreset)[1]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(CSV_HEADINGS[name] for name in arrays)
+    writer.writerows(zip(*(map(spreadsheet_text, array.tolist()) for array in arrays.values()), strict=True))
+    return text.getvalue()
+
+
+def spreadsheet_text(cell: object) -> object:
+    """Keeps a spreadsheet from running text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+WRITERS = {".csv": as_csv, ".json": as_json}
+
+
+def write_export(coreset: Coreset, path: PathLike) -> None:
+    suffix = Path(path).suffix.lower()
+    if suffix not in WRITERS:
+        raise ValueError(f"cannot export to {path}: its name must end in .csv or .json")
+    with replacing(path) as file:
+        file.write(WRITERS[suffix](coreset).encode())

@@ -1,0 +1,53 @@
+"""The coreset file: an .npz of plain arrays, with the other fields as JSON. docs/coreset.md gives the layout."""
+
+import json
+import zipfile
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rankcore._coreset.coreset import Coreset
+from rankcore._util.archives import read_archive
+from rankcore._util.arguments import whole_number
+from rankcore._util.atomic import PathLike, replacing
+
+FORMAT = "rankcore-coreset"
+VERSION = 2
+ARRAYS = ("indices", "weights", "example_ids", "gains")
+FLOATS = ("offset", "scale", "error_inflation")
+
+
+def split_fields(coreset: Coreset) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The fields that are plain JSON values, and those that hold one value for each index."""
+    values = {each.name: getattr(coreset, each.name) for each in fields(coreset)}
+    arrays = {name: np.asarray(array) for name in ARRAYS if (array := values.pop(name)) is not None}
+    return values, arrays
+
+
+def write_coreset(coreset: Coreset, path: PathLike) -> None:
+    values, arrays = split_fields(coreset)
+    metadata = json.dumps({"format": FORMAT, "version": VERSION, "arrays": list(arrays), **values})
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        # Unlike numpy.savez before 2.2, this can refuse to pickle.
+        for name, array in {"metadata": np.array(metadata), **arrays}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read_coreset(path: PathLike) -> Coreset:
+    with Path(path).open("rb") as file:
+        try:
+            archive = read_archive(file)
+            metadata = json.loads(archive["metadata"].item())
+            if metadata.pop("format") != FORMAT:
+                raise ValueError("another format")
+            if (version := whole_number("version", metadata.pop("version"), 1, 2**31)) <= VERSION:
+                metadata.update({name: archive[name] for name in metadata.pop("arrays")})
+                metadata.update({name: float(metadata[name]) for name in FLOATS if name in metadata})
+                names = metadata.pop("probe_names")
+                return Coreset(**metadata, probe_names=None if names is None else tuple(names))
+        except Exception as error:  # Damage surfaces as a dozen kinds of error from zipfile, numpy and json.
+            raise ValueError(f"{path} is not a file written by Coreset.save, or is truncated or damaged") from error
+    raise ValueError(f"{path} has format version {version}, and this release reads up to {VERSION}: upgrade rankcore")

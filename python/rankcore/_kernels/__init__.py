@@ -1,0 +1,1 @@
+"""The back ends that read a matrix, the greedy engine, and the reference oracle."""

@@ -1,0 +1,36 @@
+"""The first pass over a loss matrix, which checks its values and finds their scale."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankcore._kernels.backends import Kernels
+from rankcore._matrix.view import SMALL_SAMPLE, Cells, LossMatrix
+
+
+def finite_summary(cells: Cells, kernels: Kernels, name: str = "losses") -> tuple[NDArray[np.float64], float, float]:
+    """Column sums, minimum and maximum."""
+    sums, low, high, bad_row = kernels.summarize(cells)
+    if bad_row >= 0:
+        with np.errstate(all="ignore"):
+            row = cells.raw_rows(slice(bad_row, bad_row + 1))[0]
+        column = int(np.argmin(np.isfinite(row)))
+        what = "NaN" if np.isnan(row[column]) else "an infinite value"
+        raise ValueError(
+            f"{name} has {what} at row {bad_row}, column {column} (counting from 0): "
+            "drop that row or column, or replace the value"
+        )
+    if not np.isfinite(sums).all() or not math.isfinite(high - low):
+        raise ValueError(f"{name} is too large to sum in float64: divide it by a constant")
+    return sums, low, high
+
+
+def normalise(cells: Cells, higher_is_better: bool, kernels: Kernels) -> LossMatrix:
+    sums, low, high = finite_summary(cells, kernels)
+    scale = math.ldexp(-1.0 if higher_is_better else 1.0, min(-math.frexp(high - low)[1], 1000))
+    # A low quantile and not the minimum, which one wild value could move far from all the others.
+    sample = cells.raw_rows(cells.spaced_rows(SMALL_SAMPLE)).ravel() * scale
+    shift = float(np.partition(sample, len(sample) // 100)[len(sample) // 100])
+    means = (sums * scale - shift * cells.examples) / cells.examples
+    return LossMatrix(cells.values, scale, shift, means=means, low=low, high=high)

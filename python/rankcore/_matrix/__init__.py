@@ -1,0 +1,1 @@
+"""The loss matrix in memory, in shards and on a device. Nothing here opens a file."""

@@ -1,0 +1,92 @@
+"""Turning what users pass into numpy arrays, without a copy where there is a way."""
+
+import sys
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankcore._matrix.device_array import gpu_of
+from rankcore._matrix.shards import Shards
+
+
+def to_numpy(values: Any) -> NDArray[Any]:
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(values, torch.Tensor):
+        tensor = values.detach().cpu()
+        if tensor.dtype != torch.bfloat16:
+            return np.asarray(tensor.numpy(force=True))
+        import ml_dtypes
+
+        return np.asarray(tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
+    if torch is not None and isinstance(values, list | tuple) and values and isinstance(values[0], torch.Tensor):
+        return np.asarray([to_numpy(part) for part in values])
+    return np.asarray(values.get() if gpu_of(values) is not None else values)  # CuPy copies only when asked.
+
+
+def numbers(name: str, values: Any) -> NDArray[Any]:
+    """An array of real numbers, in a type that the kernels read."""
+    if hasattr(values, "toarray"):
+        raise TypeError(f"{name} must be dense: call .toarray() on a sparse matrix")
+    if hasattr(values, "filled") and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked cells: fill them, or drop their rows")
+    try:
+        array = to_numpy(values)
+    except ValueError:
+        raise ValueError(f"{name} must be rectangular, but its rows differ in length") from None
+    if array.dtype.kind == "O" and array.ndim and all(isinstance(cell, int | float | np.number) for cell in array.flat):
+        array = array.astype(np.float64)
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        found = type(values).__name__ if array.ndim == 0 else f"{array.dtype.name} values"
+        raise TypeError(f"{name} must be an array of real numbers, not {found}")
+    if array.dtype.itemsize > 8:
+        return array.astype(np.float64)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def annotation(name: str, values: Any, length: int, of: str) -> NDArray[Any]:
+    """One number or string for each example or probe. Those in shards stay there."""
+    array: NDArray[Any] = cast(Any, values) if isinstance(values, Shards) else to_numpy(values)
+    if array.shape != (length,):
+        found = f"has shape {array.shape}" if array.ndim else f"is one {type(values).__name__}: pass a list"
+        raise ValueError(f"{name} must have one entry for each of the {length:,} {of}, but {found}")
+    return array
+
+
+def pandas_ids(values: Any) -> NDArray[Any] | None:
+    """The index of a Series or DataFrame, unless it just counts the rows."""
+    if not hasattr(values, "iloc"):
+        return None
+    ids = without_objects(np.asarray(values.index))
+    return None if ids.dtype.kind in "iu" and np.array_equal(ids, np.arange(len(ids))) else ids
+
+
+def row_numbers(name: str, rows: Any, n: int | None, *, distinct: bool = False) -> NDArray[np.int64]:
+    """From one row number, several, a mask, or a coreset. `n` is the number of rows, where known."""
+    if isinstance(getattr(rows, "indices", None), np.ndarray) and hasattr(rows, "n"):
+        if n not in (None, rows.n):
+            raise ValueError(f"{name} was selected from {rows.n:,} examples, and these losses have {n:,}")
+        rows = rows.indices
+    listed = np.atleast_1d(to_numpy(sorted(rows) if isinstance(rows, set | frozenset) else rows))
+    if listed.dtype == bool and listed.ndim == 1 and n in (None, len(listed)):
+        return np.flatnonzero(listed)
+    if listed.ndim != 1 or (len(listed) and listed.dtype.kind not in "iu"):
+        raise ValueError(f"{name} must be a list of row numbers, or a mask with one entry for each row")
+    if n is not None and len(listed) and not 0 <= listed.min() <= listed.max() < n:
+        raise ValueError(f"{name} must hold row numbers from 0 to {n - 1:,}")
+    if distinct and len(np.unique(listed)) < len(listed):
+        raise ValueError(f"{name} lists a row more than once")
+    return listed.astype(np.int64)
+
+
+def without_objects(array: NDArray[Any]) -> NDArray[Any]:
+    """The same entries in a type that sorts, and saves without a pickle."""
+    if array.dtype.kind == "O" and all(isinstance(entry, int) and abs(entry) < 2**63 for entry in array):
+        return array.astype(np.int64)
+    if array.dtype.kind == "S":
+        return np.char.decode(array, "utf-8", "backslashreplace")
+    return (
+        array
+        if array.dtype.kind in "biufU"
+        else np.array(array.astype(object if array.dtype.kind == "T" else str).tolist(), str)
+    )

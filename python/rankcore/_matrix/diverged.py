@@ -1,0 +1,67 @@
+"""Setting aside probes that diverged. One huge loss would otherwise outweigh every margin that matters."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankcore._matrix.shards import Shards
+from rankcore._matrix.view import LARGE_SAMPLE, Cells, LossMatrix
+
+# A probe is wild if its largest loss is this many times the median probe's largest.
+WILD_RATIO = 20
+# Finding out takes a pass, which is made only if the largest of all losses is this far beyond a sample's.
+SUSPECT_RATIO = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class TamedMatrix(LossMatrix):
+    """Reads a sound probe's column in place of each wild one, and so needs no copy."""
+
+    stand_ins: NDArray[np.intp]
+
+    def raw_rows(self, indices: NDArray[np.int64] | slice) -> NDArray[np.float64]:
+        return super().raw_rows(indices).take(self.stand_ins, axis=1)
+
+    @property
+    def best_first(self) -> NDArray[np.intp]:
+        return self.stand_ins[super().best_first]
+
+
+def tamed(losses: LossMatrix) -> LossMatrix:
+    sample = np.abs(losses.rows(losses.spaced_rows(min(max(losses.examples // 512, 128), LARGE_SAMPLE)))).max(0)
+    largest = max(abs(value * losses.scale - losses.shift) for value in (losses.low, losses.high))
+    if not sample.any() or largest <= SUSPECT_RATIO * _middle(sample[sample > 0]):
+        return losses
+    values, work = losses.values, functools.partial(_peaks, losses.scale, losses.shift)
+    peaks = functools.reduce(np.maximum, values.sweep(work)) if isinstance(values, Shards) else work(values, 0)
+    wild = peaks > WILD_RATIO * _middle(peaks[peaks > 0])
+    if not wild.any():
+        return losses
+
+    sound = losses.best_first[~wild[losses.best_first]]
+    stand_ins = np.arange(losses.probes)
+    stand_ins[wild] = sound[(2 * np.arange(wild.sum()) + 1) * len(sound) // (2 * wild.sum())]
+    zoom = math.ldexp(1, min(-math.frexp(peaks[sound].max())[1], 1000 - math.frexp(losses.scale)[1]))
+    return TamedMatrix(
+        losses.values,
+        losses.scale * zoom,
+        losses.shift * zoom,
+        means=losses.means[stand_ins] * zoom,
+        low=losses.low,
+        high=losses.high,
+        stand_ins=stand_ins,
+    )
+
+
+def _peaks(scale: float, shift: float, values: NDArray[Any], _first: int) -> NDArray[np.float64]:
+    cells = Cells(values, scale, shift)
+    return np.asarray(np.max([np.abs(cells.rows(block)).max(0) for block in cells.blocks(cells.examples)], axis=0))
+
+
+def _middle(values: NDArray[np.float64]) -> float:
+    """The upper median, so that at most a minority is wild."""
+    return float(np.sort(values)[len(values) // 2])

@@ -1,0 +1,62 @@
+"""A loss matrix as the kernels see it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+BLOCK_CELLS = 1 << 19
+# The first pass over shards puts these numbers of `spaced_rows` aside, so they cost no second read.
+SAMPLE_SIZES = SMALL_SAMPLE, LARGE_SAMPLE = 256, 4096
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Examples by probes (by seeds, which are averaged). Kernels see `values * scale - shift`."""
+
+    values: Any
+    """A numpy array, a DeviceArray or Shards."""
+    scale: float = 1.0
+    shift: float = 0.0
+
+    @property
+    def examples(self) -> int:
+        return len(self.values)
+
+    @property
+    def probes(self) -> int:
+        return int(self.values.shape[1])
+
+    def raw_rows(self, indices: NDArray[np.int64] | slice) -> NDArray[np.float64]:
+        rows = np.array(self.values[indices], np.float64, order="C")
+        return rows if rows.ndim == 2 else rows.mean(2)
+
+    def rows(self, indices: NDArray[np.int64] | slice) -> NDArray[np.float64]:
+        rows = self.raw_rows(indices)
+        rows *= self.scale
+        rows -= self.shift
+        return rows
+
+    def spaced_rows(self, count: int) -> NDArray[np.int64]:
+        return np.linspace(0, self.examples - 1, min(self.examples, count), dtype=np.int64)
+
+    def blocks(self, count: int) -> list[slice]:
+        """Cuts `count` rows into runs that are small enough to copy."""
+        step = max(1, BLOCK_CELLS // math.prod(self.values.shape[1:]))
+        return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossMatrix(Cells):
+    """Finite losses, scaled so that lower is better, nearly all are at least 0, and their range is about 1."""
+
+    means: NDArray[np.float64]
+    low: float
+    high: float
+    """The extremes, before scaling."""
+
+    @property
+    def best_first(self) -> NDArray[np.intp]:
+        return np.argsort(self.means, kind="stable")

@@ -1,0 +1,84 @@
+"""The interface of a selection method."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankcore._kernels.backends import Kernels
+from rankcore._matrix.shards import Shards
+from rankcore._matrix.view import Cells, LossMatrix
+from rankcore._util.progress import Progress
+
+# The rows of what `Kernels.profile_rows` returns.
+DIFFICULTY, SPREAD, FRONTIER, UNSOLVED, LEADERS, LEADER_SPREAD = range(6)
+MAX_PROBES = 1024
+
+
+@dataclass(frozen=True)
+class Job:
+    losses: LossMatrix
+    size: int
+    weighted: bool
+    seed: int
+    kernels: Kernels
+    progress: Progress
+
+    def in_memory(self) -> "Job":
+        """The same job, with shards read into one array."""
+        values = self.losses.values
+        return (
+            replace(self, losses=replace(self.losses, values=np.asarray(values)))
+            if isinstance(values, Shards)
+            else self
+        )
+
+
+@dataclass(frozen=True)
+class Choice:
+    indices: NDArray[np.int64]
+    weights: NDArray[np.float64] | None = None
+    """In any unit; None for equal weights."""
+    scale: float | None = None
+    """What turns margins of the weighted mean into the full set's, if the method knows. Otherwise it is fitted."""
+    gains: NDArray[np.float64] | None = None
+    evaluations: int | None = None
+
+
+@dataclass
+class Method(ABC):
+    """A selector. Its fields are its options."""
+
+    ignores_wild_probes: ClassVar[bool] = False
+
+    def check(self, cells: Cells, size: int) -> None:  # noqa: B027
+        """Refuse bad options, and jobs past a limit, before any long work."""
+
+    def gpu_columns(self, probes: int) -> int | None:
+        """How many values of each row its GPU kernels hold at once, or None if it has no such kernels."""
+        return None
+
+    def recorded_options(self) -> dict[str, Any]:
+        """The options as the coreset keeps them: plain JSON values."""
+        return dict(vars(self))
+
+    @abstractmethod
+    def choose(self, job: Job) -> Choice:
+        """Pick `job.size` distinct rows."""
+
+
+def check_probes(method: str, probes: int) -> None:
+    """For the methods that decompose a matrix of probes by probes."""
+    if probes > MAX_PROBES:
+        raise ValueError(
+            f"losses has {probes:,} probes, and method {method!r} takes at most {MAX_PROBES:,}: "
+            "pass a random sample of the columns"
+        )
+
+
+def check_room(who: str, cells: Cells) -> None:
+    """For the methods that cannot work out of core."""
+    if isinstance(cells.values, Shards):
+        cells.values.require_room(who)

@@ -1,0 +1,58 @@
+"""Sampling by leverage scores; docs/solvers.md explains it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankcore._matrix.view import Cells
+from rankcore._methods.base import Choice, Job, Method, check_probes, check_room
+from rankcore._methods.sampling import chance_per_mass, pareto_keys
+from rankcore._methods.stratified import Stratified
+from rankcore._methods.subspace import leverage_scores, principal_axes
+
+UNIFORM_SHARE = 0.1  # Bounds the weights, and reaches rows on which the probes agree but an unseen model may not.
+STRATA_PER_OCTAVE = 4
+
+
+class Leverage(Method):
+    """A sample with chances that rise with leverage, and weights that undo them."""
+
+    def check(self, cells: Cells, size: int) -> None:
+        check_probes("leverage", cells.probes)
+        check_room("method 'leverage'", cells)
+
+    def choose(self, job: Job) -> Choice:
+        if job.size == job.losses.examples:
+            return Choice(np.arange(job.size))
+        job = job.in_memory()
+        axes = principal_axes(job)[1]
+        if not job.weighted:
+            # A plain mean is unbiased only under equal chances, so leverage can do no more than spread the sample.
+            strata = (STRATA_PER_OCTAVE * np.log2(2 * leverage_masses(job, axes) / UNIFORM_SHARE)).astype(np.uint8)
+            return Stratified(strata).choose(job)
+        rows, chances = draw_by_mass(job, leverage_masses(job, axes), job.size, np.random.default_rng(job.seed))
+        return Choice(rows, 1 / chances, scale=1.0)
+
+
+def leverage_masses(job: Job, axes: NDArray[np.float64]) -> NDArray[np.float32]:
+    """Leverage mixed with a uniform share. Masses average 1, unless there are no axes."""
+    masses = leverage_scores(job, axes)
+    masses *= (1 - UNIFORM_SHARE) * len(masses) / max(axes.shape[1], 1)
+    masses += UNIFORM_SHARE
+    return masses
+
+
+def draw_by_mass(
+    job: Job, masses: NDArray[np.float32], size: int, rng: "np.random.Generator"
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """A Pareto sample of fewer than all rows, in row order, and their chances: in proportion to mass, or else 1."""
+    job.progress.stage("Drawing examples")
+    # Chances sum to `size` and no mass is below the uniform share, so a lighter row than this cannot be certain.
+    heavy = masses[masses >= UNIFORM_SHARE * len(masses) / size]
+    factor = chance_per_mass(heavy, float(masses.sum(dtype=np.float64)), size)
+    keys = np.empty_like(masses)
+    for block in job.losses.blocks(len(masses)):
+        chances = np.minimum(masses[block].astype(np.float64) * factor, 1)
+        keys[block] = pareto_keys(rng.random(len(chances)), chances)
+        job.progress.report(block.stop / len(masses))
+    rows = np.sort(keys.argpartition(size)[:size])
+    return rows, np.minimum(masses[rows].astype(np.float64) * factor, 1)

@@ -1,0 +1,159 @@
+"""The checked arguments of a selection, and running it. `select` and `assess` share both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankcore._cluster import workers_for
+from rankcore._coreset.comparison import error_inflation
+from rankcore._coreset.coreset import Coreset
+from rankcore._kernels.backends import Backend, Device, Kernels, Placement
+from rankcore._kernels.summary import normalise
+from rankcore._matrix.arranging import ThirdAxis, arrange
+from rankcore._matrix.arrays import annotation, without_objects
+from rankcore._matrix.diverged import tamed
+from rankcore._matrix.view import Cells
+from rankcore._methods import create_method, option_names
+from rankcore._methods.base import Job
+from rankcore._methods.calibration import calibrate
+from rankcore._util.arguments import flag, optional_text, seed_number, whole_number
+from rankcore._util.blas import single_threaded_blas
+from rankcore._util.progress import Progress
+from rankcore.inputs.opening import as_table
+
+
+@dataclass(frozen=True)
+class Request:
+    cells: Cells
+    placement: Placement
+    method: str
+    options: dict[str, Any]
+    weighted: bool
+    higher_is_better: bool
+    seed: int
+    loss_kind: str | None
+    example_ids: NDArray[Any] | None
+    probe_names: tuple[str, ...] | None
+    named_probes: int
+    """The number of models, which is below the number of columns if each has several fidelities."""
+    own_labels: Any
+    own_groups: Any
+    """The labels and groups that came with the losses, which those given as arguments override."""
+
+    @classmethod
+    def checked(
+        cls,
+        losses: Any,
+        *,
+        method: str,
+        weighted: bool = True,
+        higher_is_better: bool = False,
+        example_axis: int | None = None,
+        third_axis: ThirdAxis | None = None,
+        labels: Any = None,
+        example_ids: Any = None,
+        probe_names: Any = None,
+        loss_kind: str | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        device: Device = "auto",
+        backend: Backend = "native",
+        cluster: str | None = None,
+        **options: Any,
+    ) -> Self:
+        """Opens the losses and checks their shape. Whatever takes the request does neither again."""
+        workers = workers_for(cluster)
+        table = as_table(losses, workers)
+        if table.losses is not losses and example_axis == 1:
+            table = table.transposed()
+        placement = Placement(table.losses, backend, device, threads, workers)
+        cells = placement.in_pieces(arrange(placement.admit(table.losses), example_axis, third_axis))
+        loss_kind = optional_text("loss_kind", table.loss_kind if loss_kind is None else loss_kind)
+
+        example_ids = table.example_ids if example_ids is None else example_ids
+        if example_ids is not None:
+            example_ids = annotation("example_ids", example_ids, cells.examples, "examples")
+        named = np.shape(table.losses)[0 if example_axis else 1] if third_axis else cells.probes
+        probe_names = table.probe_names if probe_names is None else probe_names
+        if probe_names is not None:
+            probe_names = tuple(map(str, annotation("probe_names", probe_names, named, "probes")))
+        return cls(
+            cells=cells,
+            placement=placement,
+            method=method,
+            options={},
+            weighted=flag("weighted", weighted),
+            higher_is_better=flag("higher_is_better", higher_is_better),
+            seed=seed_number(seed),
+            loss_kind=loss_kind,
+            example_ids=example_ids,
+            probe_names=probe_names,
+            named_probes=named,
+            own_labels=table.labels,
+            own_groups=table.groups,
+        ).with_method(method, labels, options)
+
+    def with_method(self, method: str, labels: Any, options: dict[str, Any]) -> Self:
+        """The same input, for this method with these options of its own."""
+        if labels is not None or "labels" in option_names(method):
+            options = options | {"labels": self.own_labels if labels is None else labels}
+        if self.placement.workers.remote and method == "greedy":
+            # So that cross-validation, which runs here, has the same objective.
+            options = {"optimizer": "lazy"} | options
+        return replace(self, method=method, options=options)
+
+    def checked_size(self, size: object) -> int:
+        """Also refuses the method's bad options, and jobs past its limits."""
+        size = whole_number("size", size, 1, self.cells.examples)
+        create_method(self.method, self.options).check(self.cells, size)
+        return size
+
+    def settle(self, report: Callable[[float], None]) -> tuple[Cells, Kernels]:
+        gpu_columns = create_method(self.method, self.options).gpu_columns(self.cells.probes)
+        return self.placement.settle(self.cells, gpu_columns, report)
+
+    def on(self, values: NDArray[Any], seed: int, options: dict[str, Any]) -> Self:
+        """The same request for a part of the matrix."""
+        return replace(self, cells=Cells(values), seed=seed, options=options, example_ids=None, probe_names=None)
+
+    def select(self, size: object, progress: bool | None) -> Coreset:
+        n = self.cells.examples
+        size = whole_number("size", size, 1, n)
+        selector = create_method(self.method, self.options)
+        selector.check(self.cells, size)
+        with Progress(progress) as bar, single_threaded_blas():
+            bar.stage("Checking losses")
+            cells, kernels = self.placement.settle(self.cells, selector.gpu_columns(self.cells.probes), bar.report)
+            matrix = normalise(cells, self.higher_is_better, kernels)
+            sound = tamed(matrix)
+            choice = selector.choose(
+                Job(sound if selector.ignores_wild_probes else matrix, size, self.weighted, self.seed, kernels, bar)
+            )
+            weights = np.ones(size) if choice.weights is None or size == n else choice.weights
+            weights = weights / weights.sum()
+            offset, scale = calibrate(sound, choice, weights)
+            # The plain samplers have no bias to find, and the other methods make no calls without a reference.
+            inflation = (
+                error_inflation(sound, choice.indices, weights) if self.method == "quadrature" and size < n else 1.0
+            )
+
+        return Coreset(
+            indices=choice.indices,
+            weights=weights,
+            n=n,
+            offset=offset,
+            scale=scale,
+            method=self.method,
+            options={"weighted": self.weighted, **selector.recorded_options()},
+            seed=self.seed,
+            higher_is_better=self.higher_is_better,
+            loss_kind=self.loss_kind,
+            example_ids=None if self.example_ids is None else without_objects(self.example_ids[choice.indices]),
+            probe_names=self.probe_names,
+            gains=choice.gains,
+            evaluations=choice.evaluations,
+            error_inflation=inflation,
+        )

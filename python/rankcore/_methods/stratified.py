@@ -1,0 +1,44 @@
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rankcore._matrix.arrays import annotation, without_objects
+from rankcore._matrix.view import Cells
+from rankcore._methods.base import Choice, Job, Method
+from rankcore._methods.sampling import members_by_group, round_quotas
+
+
+@dataclass
+class Stratified(Method):
+    """A random sample with each class in proportion. Weights make up for the rounding of the classes' shares."""
+
+    labels: Any = None
+
+    def check(self, cells: Cells, size: int) -> None:
+        if self.labels is None:
+            raise ValueError("method 'stratified' needs labels, one for each example")
+        self.labels = without_objects(np.asarray(annotation("labels", self.labels, cells.examples, "examples")))
+        if self.labels.dtype.kind == "f" and np.isnan(self.labels).any():
+            raise ValueError(f"labels has NaN at row {np.argmax(np.isnan(self.labels))}: give every example a class")
+
+    def recorded_options(self) -> dict[str, Any]:
+        return {}
+
+    def choose(self, job: Job) -> Choice:
+        rng = np.random.default_rng(job.seed)
+        blocks = job.losses.blocks(job.losses.examples)
+        names = np.unique(np.concatenate([np.unique(self.labels[block]) for block in blocks]))
+        # In random order, or neighbouring classes would be rounded in step with each other.
+        codes = rng.permutation(len(names)).astype(np.min_scalar_type(len(names)))
+        classes = np.concatenate([codes[np.searchsorted(names, self.labels[block])] for block in blocks])
+        sizes = np.bincount(classes)
+        quotas = sizes * job.size / job.losses.examples
+        counts = round_quotas(quotas, job.size, rng.random())
+        members = members_by_group(classes, sizes)
+        drawn = np.flatnonzero(counts)
+        indices = np.concatenate([rng.choice(members[k], counts[k], replace=False) for k in drawn])
+        order = np.argsort(indices)
+        # A class with a quota below 1 is drawn by chance, and then stands in for those that were not.
+        weights = np.repeat(np.maximum(quotas[drawn], 1) / counts[drawn], counts[drawn])
+        return Choice(indices[order], weights[order] if job.weighted else None, scale=1.0)

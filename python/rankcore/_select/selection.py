@@ -1,0 +1,170 @@
+"""`select`, with each method's typed options."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, TypedDict, Unpack, overload
+
+from rankcore._coreset.coreset import Coreset
+from rankcore._kernels.backends import Backend, Device
+from rankcore._matrix.arranging import ThirdAxis
+from rankcore._methods.greedy.options import ObjectiveKeywords
+from rankcore._methods.request import Request
+from rankcore._select.streaming import select_stream
+from rankcore.assessment.sizing import size_for_tau
+
+
+class SharedOptions(TypedDict, total=False):
+    weighted: bool
+    higher_is_better: bool
+    example_axis: Literal[0, 1] | None
+    third_axis: ThirdAxis | None
+    example_ids: Any
+    probe_names: Any
+    loss_kind: str | None
+    seed: int
+    threads: int | None
+    device: Device
+    backend: Backend
+    cluster: str | None
+    progress: bool | None
+
+
+class SelectOptions(SharedOptions, total=False):
+    target_tau: float | None
+    groups: Any
+
+
+class GreedyOptions(SelectOptions, ObjectiveKeywords, total=False):
+    optimizer: Literal["lazy", "naive", "stochastic", "sieve", "threshold"]
+    epsilon: float
+    threshold: float
+    initial: Any
+
+
+@overload
+def select(
+    losses: Any,
+    size: int | None = ...,
+    *,
+    method: Literal["gradient-matching"],
+    gradients: Any,
+    pool: int | None = ...,
+    **shared: Unpack[SelectOptions],
+) -> Coreset: ...
+@overload
+def select(
+    losses: Any, size: int | None = ..., *, method: Literal["greedy"], **options: Unpack[GreedyOptions]
+) -> Coreset: ...
+@overload
+def select(
+    losses: Any,
+    size: int | None = ...,
+    *,
+    method: Literal["quadrature", "herding"] = ...,
+    pool: int | None = ...,
+    **shared: Unpack[SelectOptions],
+) -> Coreset: ...
+@overload
+def select(
+    losses: Any,
+    size: int | None = ...,
+    *,
+    method: Literal["stratified"],
+    labels: Any = ...,
+    **shared: Unpack[SelectOptions],
+) -> Coreset: ...
+@overload
+def select(
+    losses: Any,
+    size: int | None = ...,
+    *,
+    method: Literal["dpp"],
+    mode: Literal["map", "sample"] = ...,
+    ridge: float = ...,
+    pool: int | None = ...,
+    **shared: Unpack[SelectOptions],
+) -> Coreset: ...
+@overload
+def select(
+    losses: Any,
+    size: int | None = ...,
+    *,
+    method: Literal["leverage", "uniform", "top-loss", "top-variance"],
+    **shared: Unpack[SelectOptions],
+) -> Coreset: ...
+def select(
+    losses: Any,
+    size: int | None = None,
+    *,
+    target_tau: float | None = None,
+    groups: Any = None,
+    method: str = "quadrature",
+    weighted: bool = True,
+    higher_is_better: bool = False,
+    example_axis: int | None = None,
+    third_axis: ThirdAxis | None = None,
+    labels: Any = None,
+    example_ids: Any = None,
+    probe_names: Any = None,
+    loss_kind: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    device: Device = "auto",
+    backend: Backend = "native",
+    cluster: str | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Coreset:
+    """Pick `size` examples on which unseen models rank as they do on all examples.
+
+    Args:
+        losses: The probe models' losses, shaped (examples, probes): an array, tensor, DataFrame or list of rows;
+            the path of a file, a folder of shards or a loss store; or, for the sieve, an iterator of chunks.
+        size: How many examples to pick.
+        target_tau: In place of `size`: pick the fewest with which unseen models like the probes are forecast to reach
+            this Kendall tau. Raises ValueError if no size does.
+        groups: With `target_tau`, each probe's group of related probes, as for `assess`.
+        method: "quadrature"; "greedy", "dpp", "leverage" or "herding"; or a baseline: "uniform", "stratified",
+            "top-loss", "top-variance" or "gradient-matching".
+        weighted: With False, the subset is chosen for its plain mean. Use that wherever weights cannot be applied.
+        higher_is_better: Set it for accuracies and rewards.
+        example_axis: The axis that holds the examples. Needed when there are more columns than rows.
+        third_axis: What the last axis of a 3-D array holds. Seeds are averaged; each fidelity counts as a probe.
+        labels: Each example's class, for "stratified".
+        example_ids: Each example's id. The coreset keeps those of the chosen examples.
+        probe_names: Each probe's name, kept in the coreset.
+        loss_kind: What the values are, such as "error" or "cross_entropy", kept in the coreset.
+        seed: The same input and seed give the same coreset, with any number of threads.
+        threads: By default, one for each core that the process may use.
+        device: "cuda" computes on a GPU where the method has kernels for one; "auto" and "cpu" use the CPU.
+        backend: "reference" runs the slow, readable twin of the native kernels.
+        cluster: Read shards where they lie, on Ray: "local", "auto" or the address of a cluster's head.
+        progress: Whether to show a bar. By default it shows on a terminal, after a second.
+        **options: The method's own options. One that the method does not use is an error.
+    """
+    if (size is None) == (target_tau is None):
+        raise ValueError("give either size (--size) or target_tau (--target-tau), and not both")
+    if groups is not None and target_tau is None:
+        raise ValueError("groups (--groups) applies only with target_tau (--target-tau): leave it out")
+    arguments: dict[str, Any] = dict(
+        method=method,
+        weighted=weighted,
+        higher_is_better=higher_is_better,
+        example_axis=example_axis,
+        third_axis=third_axis,
+        labels=labels,
+        example_ids=example_ids,
+        probe_names=probe_names,
+        loss_kind=loss_kind,
+        seed=seed,
+        threads=threads,
+        device=device,
+        backend=backend,
+        cluster=cluster,
+        **options,
+    )
+    if isinstance(losses, Iterator):
+        return select_stream(losses, size, target_tau=target_tau, **arguments)
+    request = Request.checked(losses, **arguments)
+    if target_tau is not None:
+        size = size_for_tau(request, target_tau, groups, progress)
+    return request.select(size, progress)

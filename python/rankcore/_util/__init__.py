@@ -1,0 +1,1 @@
+"""Files, locks, cores, memory, progress, extras and argument checks. Nothing here knows of loss matrices."""

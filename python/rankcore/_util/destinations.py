@@ -1,0 +1,28 @@
+"""Checks of an output's path. Call them before a long run, too."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from rankcore._util import extras
+from rankcore._util.atomic import PathLike
+
+
+def check_destination(path: PathLike, suffixes: Collection[str], source: PathLike | None = None) -> str:
+    """Returns the suffix."""
+    path = Path(path)
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}")
+    if (path.exists() and not path.is_file()) or not path.parent.is_dir():
+        raise ValueError(f"cannot write {path}: name a file in a folder that exists")
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise ValueError(f"cannot write {path}: name a folder that you may write to")
+    if source and path.exists() and Path(source).exists() and path.samefile(source):
+        raise ValueError(f"{path} would overwrite the input: choose another name")
+    return path.suffix.lower()
+
+
+def check_plot(path: PathLike) -> str:
+    """Returns the picture's format."""
+    extras.require("matplotlib", extra="plot")
+    return check_destination(path, (".png", ".svg", ".pdf"))[1:]

@@ -1,5 +1,0 @@
-"""The global random generators belong to the whole process, so the calls that seed them take turns."""
-
-from rankcore.forking import Turns
-
-generator_turns = Turns()
