@@ -8,7 +8,7 @@ import pytest
 
 import rankcore
 from rankcore import bench
-from rankcore._kernels.engine.objective import Plan
+from rankcore._kernels.engine.objective import OptimizerSettings
 from rankcore.bench.synthetic import cross_entropies
 
 SPLIT = {"objective": "split", "concave": "sqrt"}
@@ -65,7 +65,10 @@ def test_against_the_gains_that_one_heap_needs(record, shape):
     ours, losses = measure("greedy-split", case, repeats=3), case.losses()
     tracker = rankcore.GainTracker(losses, case.size, **SPLIT)
     # With a share of 1 this is textbook lazy greedy, which evaluates each winner once more than it must.
-    needed = tracker._tally.maximize(tracker._rows, Plan("approximate-lazy", case.size, 0)).evaluations - case.size
+    needed = (
+        tracker._tally.maximize(tracker._rows, OptimizerSettings("approximate-lazy", case.size, 0)).evaluations
+        - case.size
+    )
     floor = needed / len(losses) * scan_seconds(losses)
     record(f"{summary(ours)}: {ours.seconds / floor:.2f} times the scan cost of {needed / len(losses):.1f} n gains")
 

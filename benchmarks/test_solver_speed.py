@@ -4,7 +4,7 @@ import pytest
 import rankcore
 from rankcore._kernels.backends import cpu_kernels
 from rankcore._kernels.reference import ReferenceKernels
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from test_select_speed import stacked
 from test_solvers import each_solver
 
@@ -20,14 +20,14 @@ def test_solver_at_ten_million_rows(race, large, options):
 
 
 def test_gram_pass(race, large):
-    cells = Cells(large[:1_000_000])
-    race(lambda: cpu_kernels().centred_gram(cells), lambda: ReferenceKernels.centred_gram(cells), "numpy blocks")
+    view = MatrixView(large[:1_000_000])
+    race(lambda: cpu_kernels().centred_gram(view), lambda: ReferenceKernels.centred_gram(view), "numpy blocks")
 
 
 def test_leverage_pass(race, large):
-    cells, factor = Cells(large[:1_000_000]), np.triu(np.ones((63, 64)))
+    view, factor = MatrixView(large[:1_000_000]), np.triu(np.ones((63, 64)))
     race(
-        lambda: cpu_kernels().squared_lengths(cells, factor),
-        lambda: ReferenceKernels.squared_lengths(cells, factor),
+        lambda: cpu_kernels().squared_lengths(view, factor),
+        lambda: ReferenceKernels.squared_lengths(view, factor),
         "numpy blocks",
     )

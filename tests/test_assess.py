@@ -8,7 +8,7 @@ import pytest
 
 import rankcore
 from rankcore import metrics
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.request import Request
 from rankcore.assessment import HeldOut, describe, sample
 from rankcore.assessment.pooling import Pairs
@@ -70,7 +70,7 @@ def test_no_ranked_probe_has_a_relative_among_those_that_select(monkeypatch):
     groups, seen, select = np.arange(12) % 6, [], Request.select
 
     def spy(request, *arguments):
-        seen.append([np.flatnonzero((column == ERRORS.T).all(1))[0] for column in request.cells.values.T])
+        seen.append([np.flatnonzero((column == ERRORS.T).all(1))[0] for column in request.view.values.T])
         return select(request, *arguments)
 
     monkeypatch.setattr(Request, "select", spy)
@@ -152,7 +152,7 @@ def test_a_large_matrix_is_sampled_and_not_copied(large, options):
 
 def test_top_rows_of_a_large_matrix_take_few_passes(monkeypatch):
     losses, lengths, select = np.random.default_rng(0).random((600_000, 6), np.float32), [], Request.select
-    monkeypatch.setattr(Request, "select", lambda own, *more: lengths.append(own.cells.examples) or select(own, *more))
+    monkeypatch.setattr(Request, "select", lambda own, *more: lengths.append(own.view.examples) or select(own, *more))
     small, large = rankcore.assess_sizes(losses, [20, 400], method="top-variance")
     assert (small.size, large.size, lengths.count(600_000)) == (20, 400, 16)
     for each in small.all.held_out[:3]:
@@ -161,14 +161,14 @@ def test_top_rows_of_a_large_matrix_take_few_passes(monkeypatch):
 
 
 def test_many_rows_are_drawn_evenly_without_listing_all():
-    cells = Cells(np.broadcast_to(np.zeros(2, np.uint8), (10_000_000, 2)))
+    view = MatrixView(np.broadcast_to(np.zeros(2, np.uint8), (10_000_000, 2)))
     tracemalloc.start()
-    rows = sample.RowSample(cells, 1_000_000, np.random.default_rng(0)).rows
+    rows = sample.RowSample(view, 1_000_000, np.random.default_rng(0)).rows
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 4 * cells.examples
+    assert peak < 4 * view.examples
     assert (np.diff(rows) > 0).all()
-    assert np.histogram(rows, 50, (0, cells.examples))[0] == pytest.approx(20_000, rel=0.04)
+    assert np.histogram(rows, 50, (0, view.examples))[0] == pytest.approx(20_000, rel=0.04)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

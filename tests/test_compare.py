@@ -12,7 +12,7 @@ from rankcore import Coreset
 from rankcore._coreset.comparison import MAX_CANDIDATES, error_inflation, sampling_threshold
 from rankcore._kernels.backends import cpu_kernels
 from rankcore._kernels.summary import normalise
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods import METHODS
 from rankcore._methods.base import Choice
 from synthetic import cross_entropies, errors
@@ -151,7 +151,7 @@ def test_a_biased_method_calls_nothing_without_a_reference():
 def test_bias_on_the_probes_widens_the_standard_errors():
     rng = np.random.default_rng(0)
     losses = rng.normal(size=(20_000, 16)) + np.linspace(0, 1, 16)
-    matrix, weights = normalise(Cells(losses), False, cpu_kernels()), np.full(400, 1 / 400)
+    matrix, weights = normalise(MatrixView(losses), False, cpu_kernels()), np.full(400, 1 / 400)
     assert error_inflation(matrix, np.arange(400), weights) < 1.4
     assert error_inflation(matrix, np.argsort(losses[:, 7])[:400], weights) > 5
     wary = dataclasses.replace(plain(100), error_inflation=2.0).compare(*disagreeing(20, 4))

@@ -153,7 +153,7 @@ DEGENERATE = {
     "few informative rows": np.vstack([np.zeros((695, 9)), LOSSES[:5]]),
     "tied probes": np.tile(np.eye(4), (175, 1)),
     "negative": -LOSSES,
-    "wild value": np.vstack([LOSSES[1:], np.eye(1, 9) * 1e35]).astype(np.float32),
+    "huge outlier": np.vstack([LOSSES[1:], np.eye(1, 9) * 1e35]).astype(np.float32),
     "subnormal": LOSSES * np.float32(1e-42),
 }
 

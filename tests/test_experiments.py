@@ -18,7 +18,7 @@ from rankcore.cli import main
 from rankcore.experiments import fidelity_gap, matrix, plot_distortion, run_experiments
 from rankcore.experiments.grid import ABLATIONS, Cell
 from rankcore.experiments.ledger import open_ledger
-from rankcore.experiments.plan import Layout
+from rankcore.experiments.plan import Design
 from rankcore.search.spaces import nasbench201
 from sharded import save_npy
 from synthetic import cross_entropies, errors
@@ -72,8 +72,8 @@ def test_figures_are_of_the_models_whose_groups_did_not_select(tmp_path, selecti
 
 
 def test_a_repeat_shares_its_probes_between_cells():
-    layout = Layout(100, np.arange(40) // 3, 0, {})
-    few, more, other = (layout.split(Cell(*cell)) for cell in [("a", 4, 9, 0), ("b", 16, 5, 0), ("a", 4, 9, 1)])
+    design = Design(100, np.arange(40) // 3, 0, {})
+    few, more, other = (design.split(Cell(*cell)) for cell in [("a", 4, 9, 0), ("b", 16, 5, 0), ("a", 4, 9, 1)])
     assert set(few.selecting) < set(more.selecting) and set(more.ranked) < set(few.ranked)
     assert set(few.selecting) != set(other.selecting)
 

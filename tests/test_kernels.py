@@ -10,13 +10,13 @@ import rankcore
 from rankcore import _native
 from rankcore._kernels.reference import ReferenceKernels
 from rankcore._kernels.summary import normalise
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from synthetic import matrices
 
 
 @given(matrices())
 def test_summary(kernels, losses):
-    sums, low, high, bad_row = kernels.summarize(Cells(losses))
+    sums, low, high, bad_row = kernels.summarize(MatrixView(losses))
     np.testing.assert_allclose(sums, losses.sum(0, dtype=np.float64), rtol=1e-12)
     assert (low, high, bad_row) == (losses.min(), losses.max(), -1)
 
@@ -27,13 +27,13 @@ def test_every_narrow_float_is_decoded(kernels, dtype):
     with np.errstate(invalid="ignore"):
         wide = values.astype(np.float64)
     finite = np.isfinite(wide)
-    np.testing.assert_array_equal(kernels.summarize(Cells(values[finite][None]))[0], wide[finite])
-    assert all(kernels.summarize(Cells(value.reshape(1, 1)))[3] == 0 for value in values[~finite][::37])
+    np.testing.assert_array_equal(kernels.summarize(MatrixView(values[finite][None]))[0], wide[finite])
+    assert all(kernels.summarize(MatrixView(value.reshape(1, 1)))[3] == 0 for value in values[~finite][::37])
 
 
 @given(matrices(), st.booleans())
 def test_profiles(kernels, losses, higher_is_better):
-    matrix = normalise(Cells(losses), higher_is_better, kernels)
+    matrix = normalise(MatrixView(losses), higher_is_better, kernels)
     rows = np.random.default_rng(0).permutation(len(losses))
     profiles = kernels.profile_rows(matrix, matrix.best_first, rows)
     np.testing.assert_array_equal(profiles, ReferenceKernels.profile_rows(matrix, matrix.best_first, rows))

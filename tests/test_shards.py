@@ -17,7 +17,7 @@ import rankcore
 from rankcore._kernels.backends import cpu_kernels
 from rankcore._matrix import pieces
 from rankcore._matrix.shards import Shards
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._util import memory
 from rankcore.cli import main
 from rankcore.inputs import files, parquet_shards
@@ -94,7 +94,7 @@ def test_a_third_axis(tmp_path, third_axis):
     assert chosen == rankcore.select(losses, 30, third_axis=third_axis)
 
 
-def test_a_wild_probe_is_set_aside(tmp_path):
+def test_a_diverged_probe_is_set_aside(tmp_path):
     losses = LOSSES.copy()
     losses[12_345, 2] = 1e9
     assert rankcore.select(save_npy(tmp_path, losses, EDGES), 30) == rankcore.select(losses, 30)
@@ -247,11 +247,11 @@ def test_other_refusals(folder, tmp_path):
 def test_bytes_take_their_own_path_to_the_same_bits(kernels, shape, order):
     values = np.asarray(np.random.default_rng(0).integers(3, 256, shape, np.uint8), order=order)
     values[:, 1] = 255
-    sums, low, high, _ = kernels.summarize(Cells(values))
+    sums, low, high, _ = kernels.summarize(MatrixView(values))
     assert (sums.tolist(), low, high) == (values.sum(0).tolist(), values.min(), 255)
     ranking = np.random.default_rng(0).permutation(shape[1])
     for rows in np.arange(len(values)), np.arange(len(values))[::-3]:
-        as_bytes, as_floats = (Cells(each, -(2.0**-8), -0.75) for each in (values, values.astype(np.float32)))
+        as_bytes, as_floats = (MatrixView(each, -(2.0**-8), -0.75) for each in (values, values.astype(np.float32)))
         np.testing.assert_array_equal(
             kernels.profile_rows(as_bytes, ranking, rows), cpu_kernels().profile_rows(as_floats, ranking, rows)
         )

@@ -14,7 +14,7 @@ import rankcore
 from rankcore._kernels.backends import cpu_kernels
 from rankcore._kernels.reference import ReferenceKernels
 from rankcore._kernels.summary import normalise
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Job
 from rankcore._methods.subspace import leverage_scores, principal_axes
 from rankcore._util.progress import Progress
@@ -62,7 +62,7 @@ def draws(losses, size, count, **options):
 
 @given(matrices(max_rows=9000), seeds)
 def test_passes_match_the_reference(kernels, losses, seed):
-    matrix, rng = normalise(Cells(losses), False, kernels), np.random.default_rng(seed)
+    matrix, rng = normalise(MatrixView(losses), False, kernels), np.random.default_rng(seed)
     gram = kernels.centred_gram(matrix)
     np.testing.assert_allclose(gram, ReferenceKernels.centred_gram(matrix), atol=1e-12 * gram.max())
     factor = np.triu(rng.standard_normal((rng.integers(matrix.probes + 1), matrix.probes)))
@@ -72,10 +72,10 @@ def test_passes_match_the_reference(kernels, losses, seed):
 
 @pytest.mark.parametrize("shape", [(300_001, 5), (3000, 301)])
 def test_gram_has_the_same_bits_on_any_threads_and_instruction_set(kernels, shape):
-    cells = Cells(cross_entropies(*shape))
-    gram = kernels.centred_gram(cells)
-    np.testing.assert_array_equal(gram, rankcore._native.CpuKernels("baseline", 5, None).centred_gram(cells))
-    np.testing.assert_allclose(gram, centred(cells.values).T @ centred(cells.values), atol=1e-10 * gram.max())
+    view = MatrixView(cross_entropies(*shape))
+    gram = kernels.centred_gram(view)
+    np.testing.assert_array_equal(gram, rankcore._native.CpuKernels("baseline", 5, None).centred_gram(view))
+    np.testing.assert_allclose(gram, centred(view.values).T @ centred(view.values), atol=1e-10 * gram.max())
 
 
 @pytest.mark.parametrize("loop", ["volume_selection", "herding_selection"])
@@ -100,7 +100,7 @@ def test_backends_agree(options, n, probes, share, seed):
 @given(matrices(), st.booleans())
 def test_leverage_scores_match_the_svd(losses, twin_probes):
     losses = np.tile(losses, 2) if twin_probes else losses
-    job = Job(normalise(Cells(losses), False, cpu_kernels()), 1, True, 0, cpu_kernels(), Progress(False))
+    job = Job(normalise(MatrixView(losses), False, cpu_kernels()), 1, True, 0, cpu_kernels(), Progress(False))
     np.testing.assert_allclose(leverage_scores(job, principal_axes(job)[1]), svd_leverage(losses), atol=1e-4)
 
 
@@ -215,7 +215,7 @@ def test_refusals_come_before_any_pass(probes, size, options, message):
     ],
 )
 def test_ctrl_c_stops_the_work(call):
-    wide = "rankcore._matrix.view.Cells(np.broadcast_to(np.eye(1, 1000), (10**7, 1000)))"
+    wide = "rankcore._matrix.view.MatrixView(np.broadcast_to(np.eye(1, 1000), (10**7, 1000)))"
     assert_ctrl_c_stops(call, setup=f"kernels, wide = rankcore._kernels.backends.cpu_kernels(), {wide}")
 
 

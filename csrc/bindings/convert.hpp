@@ -49,9 +49,9 @@ inline Dtype dtype_named(const std::string& name) {
   return found->second;
 }
 
-// The layout of a `rankcore._matrix.view.Cells`, whose values start at `data`.
-inline Matrix to_matrix(const py::handle& cells, const void* data) {
-  const py::object values = cells.attr("values");
+// The layout of a `rankcore._matrix.view.MatrixView`, whose values start at `data`.
+inline Matrix to_matrix(const py::handle& view, const void* data) {
+  const py::object values = view.attr("values");
   const auto shape = values.attr("shape").cast<std::vector<int64_t>>();
   const auto strides = values.attr("strides").cast<std::vector<int64_t>>();
   require(shape.size() == 2 || shape.size() == 3, "a matrix has two or three axes");
@@ -64,14 +64,14 @@ inline Matrix to_matrix(const py::handle& cells, const void* data) {
           strides[0],
           strides[1],
           deep ? strides[2] : 0,
-          cells.attr("scale").cast<double>(),
-          cells.attr("shift").cast<double>()};
+          view.attr("scale").cast<double>(),
+          view.attr("shift").cast<double>()};
 }
 
-// A view of cells in host memory, valid while they live.
-inline Matrix to_matrix(const py::handle& cells) {
-  require(py::isinstance<py::array>(cells.attr("values")), "the CPU kernels need a numpy array");
-  return to_matrix(cells, cells.attr("values").cast<py::array>().data());
+// A matrix in host memory, valid while the view lives.
+inline Matrix to_matrix(const py::handle& view) {
+  require(py::isinstance<py::array>(view.attr("values")), "the CPU kernels need a numpy array");
+  return to_matrix(view, view.attr("values").cast<py::array>().data());
 }
 
 // A monitor for work without the GIL: it raises on Ctrl-C, and passes progress to `report` unless that is None.

@@ -9,18 +9,18 @@ using namespace pybind11::literals;
 
 namespace {
 
-// Cells whose values are a `rankcore._matrix.device_array.DeviceArray`.
+// A MatrixView whose values are a `rankcore._matrix.device_array.DeviceArray`.
 struct OnDevice {
-  explicit OnDevice(const py::handle& cells)
-      : device(cells.attr("values").attr("device").cast<int>()),
-        matrix(to_matrix(cells, reinterpret_cast<void*>(cells.attr("values").attr("address").cast<std::uintptr_t>()))) {
+  explicit OnDevice(const py::handle& view)
+      : device(view.attr("values").attr("device").cast<int>()),
+        matrix(to_matrix(view, reinterpret_cast<void*>(view.attr("values").attr("address").cast<std::uintptr_t>()))) {
     const Dtype type = matrix.dtype;
     require(matrix.depth == 1 && (type == Dtype::f16 || type == Dtype::bf16 || type == Dtype::f32 ||
                                   type == Dtype::f64 || type == Dtype::u8),
             "the GPU has no kernel for this type");
   }
 
-  // Runs `work()` on the cells' device, without the GIL.
+  // Runs `work()` on the matrix's device, without the GIL.
   template <class Work>
   auto run(Work work) const {
     const py::gil_scoped_release released;
@@ -109,30 +109,30 @@ void bind_devices(py::module_& module) {
           "offset"_a, "data"_a);
   module.def(
       "gather_rows",
-      [](py::handle cells, const Array<int64_t>& listed) {
-        const OnDevice on(cells);
+      [](py::handle view, const Array<int64_t>& listed) {
+        const OnDevice on(view);
         const RowSet rows = to_row_set(listed, on.matrix.rows);
-        const int item_bytes = cells.attr("values").attr("dtype").attr("itemsize").cast<int>();
+        const int item_bytes = view.attr("values").attr("dtype").attr("itemsize").cast<int>();
         Array<uint8_t> bytes(rows.count * on.matrix.columns * item_bytes);
         char* out = reinterpret_cast<char*>(bytes.mutable_data());
         on.run([&] { cuda::gather_rows(on.matrix, rows, item_bytes, out); });
         return bytes;
       },
-      "cells"_a, "rows"_a);
+      "view"_a, "rows"_a);
 }
 
 void bind_passes(py::module_& module) {
   module.def(
       "summarize",
-      [](py::handle cells) {
-        const OnDevice on(cells);
+      [](py::handle view) {
+        const OnDevice on(view);
         return from_summary(on.run([&] { return cuda::summarize(on.matrix); }));
       },
-      "cells"_a);
+      "view"_a);
   module.def(
       "profile_rows",
-      [](py::handle cells, const Array<int>& best_first, const Array<int64_t>& listed) {
-        const OnDevice on(cells);
+      [](py::handle view, const Array<int>& best_first, const Array<int64_t>& listed) {
+        const OnDevice on(view);
         const int* order = probe_order(best_first, on.matrix);
         const RowSet rows = to_row_set(listed, on.matrix.rows);
         Array<float> profiles({py::ssize_t{kProfileFields}, listed.size()});
@@ -140,16 +140,16 @@ void bind_passes(py::module_& module) {
         on.run([&] { cuda::profile_rows(on.matrix, rows, order, out); });
         return profiles;
       },
-      "cells"_a, "best_first"_a, "rows"_a);
+      "view"_a, "best_first"_a, "rows"_a);
   module.def(
       "scan_pool",
-      [](py::handle cells, const Array<int>& best_first, py::handle python_rule) {
-        const OnDevice on(cells);
+      [](py::handle view, const Array<int>& best_first, py::handle python_rule) {
+        const OnDevice on(view);
         const int* order = probe_order(best_first, on.matrix);
         const PoolRule rule = to_pool_rule(python_rule);
         return from_pool_scan(on.run([&] { return cuda::scan_pool(on.matrix, order, rule); }));
       },
-      "cells"_a, "best_first"_a, "rule"_a);
+      "view"_a, "best_first"_a, "rule"_a);
 }
 
 void bind_gains(py::module_& module) {
@@ -168,22 +168,23 @@ void bind_gains(py::module_& module) {
       "objective"_a, "totals"_a.noconvert(), "rows"_a, "listed"_a, "report"_a);
   module.def(
       "maximize",
-      [](py::handle objective, Totals totals, py::handle rows, py::handle plan, py::handle report) {
+      [](py::handle objective, Totals totals, py::handle rows, py::handle settings, py::handle report) {
         const Scoring scoring(objective, totals, rows, report);
-        const auto optimizer = plan.attr("optimizer").cast<std::string>();
-        require(plan.attr("costs").is_none() && optimizer != "approximate-lazy", "the GPU has no kernel for this plan");
+        const auto optimizer = settings.attr("optimizer").cast<std::string>();
+        require(settings.attr("costs").is_none() && optimizer != "approximate-lazy",
+                "the GPU has no kernel for these settings");
         const int64_t sample = optimizer == "lazy"    ? 0
                                : optimizer == "naive" ? scoring.matrix.rows
-                                                      : plan.attr("sample").cast<int64_t>();
-        const auto count = static_cast<int64_t>(plan.attr("budget").cast<double>());
-        const auto excluded = plan.attr("excluded").cast<Mask>();
+                                                      : settings.attr("sample").cast<int64_t>();
+        const auto count = static_cast<int64_t>(settings.attr("budget").cast<double>());
+        const auto excluded = settings.attr("excluded").cast<Mask>();
         const bool* skip = per_row(excluded, scoring.matrix.rows);
-        const TieBreak ties = to_ties(plan);
+        const TieBreak ties = to_ties(settings);
         double* sums = totals.mutable_data();
         return from_picks(
             scoring.run([&] { return cuda::maximize(scoring.problem, count, sample, ties, skip, sums); }));
       },
-      "objective"_a, "totals"_a.noconvert(), "rows"_a, "plan"_a, "report"_a);
+      "objective"_a, "totals"_a.noconvert(), "rows"_a, "settings"_a, "report"_a);
 }
 
 }  // namespace

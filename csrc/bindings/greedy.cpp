@@ -86,15 +86,16 @@ py::array add_rows(const CpuKernels& kernels, py::handle objective, Totals total
   }));
 }
 
-py::tuple maximize(const CpuKernels& kernels, py::handle objective, Totals totals, py::handle rows, py::handle plan) {
+py::tuple maximize(const CpuKernels& kernels, py::handle objective, Totals totals, py::handle rows,
+                   py::handle settings) {
   const Scoring scoring(objective, rows);
   require_totals(totals, scoring.terms);
-  const auto optimizer = plan.attr("optimizer").cast<std::string>();
-  const auto costs = plan.attr("costs").cast<Costs>();
-  const auto excluded = plan.attr("excluded").cast<Mask>();
-  const TieBreak ties = to_ties(plan);
-  const auto budget = plan.attr("budget").cast<double>(), share = plan.attr("share").cast<double>();
-  const auto sample = plan.attr("sample").cast<int64_t>();
+  const auto optimizer = settings.attr("optimizer").cast<std::string>();
+  const auto costs = settings.attr("costs").cast<Costs>();
+  const auto excluded = settings.attr("excluded").cast<Mask>();
+  const TieBreak ties = to_ties(settings);
+  const auto budget = settings.attr("budget").cast<double>(), share = settings.attr("share").cast<double>();
+  const auto sample = settings.attr("sample").cast<int64_t>();
   const double* cost = per_row(costs, scoring.count);
   const bool* skip = per_row(excluded, scoring.count);
   double* sums = totals.mutable_data();
@@ -141,7 +142,7 @@ void bind_greedy(py::class_<CpuKernels>& kernels) {
   kernels.def("gains", score_rows<double, &Scorer::gains>, "objective"_a, "totals"_a, "rows"_a, "listed"_a);
   kernels.def("gain_bounds", score_rows<float, &Scorer::bounds>, "objective"_a, "totals"_a, "rows"_a, "listed"_a);
   kernels.def("add_rows", add_rows, "objective"_a, "totals"_a.noconvert(), "rows"_a, "listed"_a);
-  kernels.def("maximize", maximize, "objective"_a, "totals"_a.noconvert(), "rows"_a, "plan"_a);
+  kernels.def("maximize", maximize, "objective"_a, "totals"_a.noconvert(), "rows"_a, "settings"_a);
   kernels.def("feed_sieves", feed, "objective"_a, "sieves"_a.noconvert(), "totals"_a.noconvert(), "start"_a, "rows"_a,
               "budget"_a, "costs"_a, "excluded"_a);
 }

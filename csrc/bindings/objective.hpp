@@ -20,7 +20,7 @@ std::vector<T> to_vector(const py::handle& values) {
   return {array.data(), array.data() + array.size()};
 }
 
-// From a `rankcore._kernels.engine.objective.Objective`.
+// From a `rankcore._kernels.engine.objective.GreedyObjective`.
 inline TermList to_terms(const py::handle& objective) {
   static const std::map<std::string, Shape> shapes = {
       {"split", Shape::split}, {"aligned", Shape::aligned}, {"hinge", Shape::hinge}, {"absolute", Shape::absolute}};
@@ -65,9 +65,9 @@ inline RowSet to_row_set(const std::optional<Array<int64_t>>& listed, int64_t ro
   return {0, listed->size(), listed->data()};
 }
 
-// From a `rankcore._kernels.engine.objective.Plan`.
-inline TieBreak to_ties(const py::handle& plan) {
-  const auto seed = plan.attr("seed").cast<std::optional<uint64_t>>();
+// From a `rankcore._kernels.engine.objective.OptimizerSettings`.
+inline TieBreak to_ties(const py::handle& settings) {
+  const auto seed = settings.attr("seed").cast<std::optional<uint64_t>>();
   return {seed.has_value(), seed.value_or(0)};
 }
 

@@ -7,14 +7,14 @@
 namespace rankcore {
 namespace {
 
-py::tuple summarize_matrix(const CpuKernels& kernels, py::handle cells) {
-  const Matrix matrix = to_matrix(cells);
+py::tuple summarize_matrix(const CpuKernels& kernels, py::handle view) {
+  const Matrix matrix = to_matrix(view);
   return from_summary(kernels.run([&](const Context& context) { return summarize(context, matrix); }));
 }
 
-Array<float> profile(const CpuKernels& kernels, py::handle cells, const Array<int>& best_first,
+Array<float> profile(const CpuKernels& kernels, py::handle view, const Array<int>& best_first,
                      const Array<int64_t>& rows) {
-  const Matrix matrix = to_matrix(cells);
+  const Matrix matrix = to_matrix(view);
   const int* order = probe_order(best_first, matrix);
   require_indices(rows, matrix.rows);
   Array<float> profiles({py::ssize_t{kProfileFields}, rows.size()});
@@ -24,31 +24,31 @@ Array<float> profile(const CpuKernels& kernels, py::handle cells, const Array<in
   return profiles;
 }
 
-py::tuple scan(const CpuKernels& kernels, py::handle cells, const Array<int>& best_first, py::handle python_rule) {
-  const Matrix matrix = to_matrix(cells);
+py::tuple scan(const CpuKernels& kernels, py::handle view, const Array<int>& best_first, py::handle python_rule) {
+  const Matrix matrix = to_matrix(view);
   const int* order = probe_order(best_first, matrix);
   const PoolRule rule = to_pool_rule(python_rule);
   return from_pool_scan(kernels.run([&](const Context& context) { return scan_pool(context, matrix, order, rule); }));
 }
 
-Matrix to_part(py::handle cells, int64_t first_row) {
+Matrix to_part(py::handle view, int64_t first_row) {
   require(first_row >= 0 && first_row % kPassBlockRows == 0, "a part must start with a block");
-  Matrix matrix = to_matrix(cells);
+  Matrix matrix = to_matrix(view);
   matrix.first_row = first_row;
   return matrix;
 }
 
-py::tuple summarize_part(const CpuKernels& kernels, py::handle cells) {
-  const Matrix matrix = to_matrix(cells);
+py::tuple summarize_part(const CpuKernels& kernels, py::handle view) {
+  const Matrix matrix = to_matrix(view);
   Array<double> sums({ceil_div(matrix.rows, kPassBlockRows), int64_t{matrix.columns}});
   double* out = sums.mutable_data();
   const Summary summary = kernels.run([&](const Context& context) { return summarize(context, matrix, out); });
   return py::make_tuple(sums, summary.range.low, summary.range.high, summary.first_bad_row);
 }
 
-py::list scan_part(const CpuKernels& kernels, py::handle cells, int64_t first_row, const Array<int>& best_first,
+py::list scan_part(const CpuKernels& kernels, py::handle view, int64_t first_row, const Array<int>& best_first,
                    py::handle python_rule) {
-  const Matrix matrix = to_part(cells, first_row);
+  const Matrix matrix = to_part(view, first_row);
   const int* order = probe_order(best_first, matrix);
   const PoolRule rule = to_pool_rule(python_rule);
   Array<double> totals({ceil_div(matrix.rows, kPassBlockRows), int64_t{sizeof(ProfileTotals) / sizeof(double)}});
@@ -59,10 +59,10 @@ py::list scan_part(const CpuKernels& kernels, py::handle cells, int64_t first_ro
   return results;
 }
 
-py::array top_part(const CpuKernels& kernels, py::handle cells, int64_t first_row, const Array<int>& best_first,
+py::array top_part(const CpuKernels& kernels, py::handle view, int64_t first_row, const Array<int>& best_first,
                    int field, int64_t count, uint64_t seed) {
   using namespace pybind11::literals;
-  const Matrix matrix = to_part(cells, first_row);
+  const Matrix matrix = to_part(view, first_row);
   const int* order = probe_order(best_first, matrix);
   require(field >= 0 && field < kProfileFields && count >= 1, "no such profile field or count");
   const auto record =
@@ -73,9 +73,9 @@ py::array top_part(const CpuKernels& kernels, py::handle cells, int64_t first_ro
       record);
 }
 
-py::object top(const CpuKernels& kernels, py::handle cells, const Array<int>& best_first, int field, int64_t count,
+py::object top(const CpuKernels& kernels, py::handle view, const Array<int>& best_first, int field, int64_t count,
                uint64_t seed) {
-  return top_part(kernels, cells, 0, best_first, field, count, seed)[py::str("row")];
+  return top_part(kernels, view, 0, best_first, field, count, seed)[py::str("row")];
 }
 
 py::array forward(const CpuKernels& kernels, const Array<float>& features, const Array<double>& target, int64_t count) {
@@ -106,14 +106,14 @@ py::array balanced(const CpuKernels& kernels, const Array<float>& features, cons
 
 void bind_selection(py::class_<CpuKernels>& kernels) {
   using namespace pybind11::literals;
-  kernels.def("summarize", summarize_matrix, "cells"_a);
-  kernels.def("profile_rows", profile, "cells"_a, "best_first"_a, "rows"_a);
-  kernels.def("scan_pool", scan, "cells"_a, "best_first"_a, "rule"_a);
-  kernels.def("top_rows", top, "cells"_a, "best_first"_a, "field"_a, "count"_a, "seed"_a);
+  kernels.def("summarize", summarize_matrix, "view"_a);
+  kernels.def("profile_rows", profile, "view"_a, "best_first"_a, "rows"_a);
+  kernels.def("scan_pool", scan, "view"_a, "best_first"_a, "rule"_a);
+  kernels.def("top_rows", top, "view"_a, "best_first"_a, "field"_a, "count"_a, "seed"_a);
   kernels.attr("BLOCK_ROWS") = kPassBlockRows;
-  kernels.def("summarize_part", summarize_part, "cells"_a);
-  kernels.def("scan_part", scan_part, "cells"_a, "first_row"_a, "best_first"_a, "rule"_a);
-  kernels.def("top_part", top_part, "cells"_a, "first_row"_a, "best_first"_a, "field"_a, "count"_a, "seed"_a);
+  kernels.def("summarize_part", summarize_part, "view"_a);
+  kernels.def("scan_part", scan_part, "view"_a, "first_row"_a, "best_first"_a, "rule"_a);
+  kernels.def("top_part", top_part, "view"_a, "first_row"_a, "best_first"_a, "field"_a, "count"_a, "seed"_a);
   kernels.def("forward_selection", forward, "features"_a, "target"_a, "count"_a);
   kernels.def("balanced_selection", balanced, "features"_a, "noise"_a, "target"_a, "bounds"_a, "totals"_a.noconvert());
 }

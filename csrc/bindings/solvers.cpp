@@ -5,15 +5,15 @@
 namespace rankcore {
 namespace {
 
-py::array gram(const CpuKernels& kernels, py::handle cells) {
-  const Matrix matrix = to_matrix(cells);
+py::array gram(const CpuKernels& kernels, py::handle view) {
+  const Matrix matrix = to_matrix(view);
   require(matrix.rows > 0 && matrix.columns > 0, "the matrix is empty");
   return to_array(kernels.run([&](const Context& context) { return centred_gram(context, matrix); }))
       .reshape({matrix.columns, matrix.columns});
 }
 
-Array<float> lengths(const CpuKernels& kernels, py::handle cells, const Array<double>& factor) {
-  const Matrix matrix = to_matrix(cells);
+Array<float> lengths(const CpuKernels& kernels, py::handle view, const Array<double>& factor) {
+  const Matrix matrix = to_matrix(view);
   require(factor.ndim() == 2 && matrix.columns > 0 && factor.shape(1) == matrix.columns,
           "the factor does not fit the matrix");
   Array<float> result(matrix.rows);
@@ -37,8 +37,8 @@ py::array pick(const CpuKernels& kernels, const Array<float>& features, int64_t 
 
 void bind_solvers(py::class_<CpuKernels>& kernels) {
   using namespace pybind11::literals;
-  kernels.def("centred_gram", gram, "cells"_a);
-  kernels.def("squared_lengths", lengths, "cells"_a, "factor"_a);
+  kernels.def("centred_gram", gram, "view"_a);
+  kernels.def("squared_lengths", lengths, "view"_a, "factor"_a);
   kernels.def("volume_selection", pick<Goal::volume>, "features"_a, "count"_a);
   kernels.def("herding_selection", pick<Goal::herding>, "features"_a, "count"_a);
 }

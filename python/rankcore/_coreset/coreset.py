@@ -20,7 +20,7 @@ from rankcore._kernels.backends import cpu_kernels
 from rankcore._kernels.summary import finite_summary
 from rankcore._matrix.arranging import arrange
 from rankcore._matrix.arrays import numbers, pandas_ids
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._util.arguments import real_number
 from rankcore._util.atomic import PathLike
 from rankcore.inputs.opening import as_table
@@ -95,7 +95,7 @@ class Coreset:
             else:
                 means = np.einsum("i,i...->...", self.weights, values, dtype=np.float64)
         if not np.isfinite(means).all():
-            finite_summary(Cells(values.reshape(len(self), -1)), cpu_kernels())
+            finite_summary(MatrixView(values.reshape(len(self), -1)), cpu_kernels())
         scores = self.offset + self.scale * means
         return float(scores) if values.ndim == 1 else scores
 
@@ -162,8 +162,8 @@ class Coreset:
             raise ValueError(f"reference has {models} models, and a confidence of {confidence} needs at least {needed}")
         if probes := set(table.probe_names or ()) & set(self.probe_names or ()):
             raise ValueError(f"reference holds the probe {min(probes)!r}, which chose the subset: leave the probes out")
-        cells = arrange(table.losses, 0, None)
-        full_sums, values = finite_summary(cells, cpu_kernels(), "reference")[0], cells.raw_rows(self.indices)
+        view = arrange(table.losses, 0, None)
+        full_sums, values = finite_summary(view, cpu_kernels(), "reference")[0], view.raw_rows(self.indices)
         return reference_threshold(self._z_scores(values, self.score(values)), full_sums, confidence)
 
     def _checked(self, losses: Any) -> NDArray[Any]:

@@ -14,7 +14,7 @@ from rankcore._matrix import cuda_module as cuda
 from rankcore._matrix.device_array import DeviceArray, gpu_of, gpu_reads
 from rankcore._matrix.pieces import PIECE_BYTES, mapping_of
 from rankcore._matrix.shards import Shards
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._util.arguments import one_of, whole_number
 from rankcore._util.cores import usable_cores
 from rankcore._util.memory import fits
@@ -75,15 +75,15 @@ class Placement:
         borrowed = DeviceArray.borrow(data, self._gpu)
         return borrowed if gpu_reads(borrowed) else data
 
-    def in_pieces(self, cells: Cells) -> Cells:
+    def in_pieces(self, view: MatrixView) -> MatrixView:
         """An array as shards, if it goes to a cluster or is a mapped file that memory cannot hold."""
-        values = cells.values
+        values = view.values
         if isinstance(values, Shards) and self.workers.remote and not values.workers.remote:
-            return Cells(dataclasses.replace(values, workers=self.workers))
+            return MatrixView(dataclasses.replace(values, workers=self.workers))
         if not isinstance(values, np.ndarray) or self._gpu is not None:
-            return cells
+            return view
         is_large = mapping_of(values) is not None and values.nbytes > PIECE_BYTES and not fits(values.nbytes)
-        return Cells(Shards.of_array(values, self.workers)) if is_large or self.workers.remote else cells
+        return MatrixView(Shards.of_array(values, self.workers)) if is_large or self.workers.remote else view
 
     def host_kernels(self, report: Callable[[float], None] | None = None) -> Kernels:
         if self._backend == "native":
@@ -92,21 +92,21 @@ class Placement:
 
         return ReferenceKernels()
 
-    def settle(
-        self, cells: Cells, gpu_columns: int | None, report: Callable[[float], None] | None = None
-    ) -> tuple[Cells, Kernels]:
-        """The cells where they will be read, and the kernels to read them.
+    def place(
+        self, view: MatrixView, gpu_columns: int | None, report: Callable[[float], None] | None = None
+    ) -> tuple[MatrixView, Kernels]:
+        """The matrix on the device that will read it, and the kernels that do.
 
         `gpu_columns` is how many values the job needs of each row at once, or None if it has no GPU kernels.
         """
-        values = cells.values
+        values = view.values
         if (
             self._gpu is None
             or gpu_columns is None
             or gpu_columns >= cuda.compiled().MAX_ROW_VALUES
             or not gpu_reads(values)
         ):
-            return Cells(values.download()) if isinstance(values, DeviceArray) else cells, self.host_kernels(report)
+            return MatrixView(values.download()) if isinstance(values, DeviceArray) else view, self.host_kernels(report)
         if not isinstance(values, DeviceArray):
-            cells = Cells(DeviceArray.upload(values, self._gpu, report))
-        return cells, CudaKernels(instruction_set(), self._threads, report)
+            view = MatrixView(DeviceArray.upload(values, self._gpu, report))
+        return view, CudaKernels(instruction_set(), self._threads, report)

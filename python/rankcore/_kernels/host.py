@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rankcore import _native
 from rankcore._matrix.shards import Kept, Shards, joined
-from rankcore._matrix.view import SAMPLE_SIZES, Cells
+from rankcore._matrix.view import SAMPLE_SIZES, MatrixView
 from rankcore._util.workers import HERE, TwoAtOnce
 
 KEPT_BYTES = 1 << 27
@@ -31,12 +31,12 @@ class HostKernels(_native.CpuKernels):
         self._here, task_threads = (HERE, threads) if threads % 2 else (TwoAtOnce(), threads // 2)
         self.for_tasks, self._report = _PartKernels(instruction_set, task_threads, None), report
 
-    def summarize(self, cells: Cells) -> tuple[NDArray[np.float64], float, float, int]:
-        if not isinstance(shards := cells.values, Shards):
-            return super().summarize(cells)
-        sample = np.unique(np.concatenate([cells.spaced_rows(size) for size in SAMPLE_SIZES]))
+    def summarize(self, view: MatrixView) -> tuple[NDArray[np.float64], float, float, int]:
+        if not isinstance(shards := view.values, Shards):
+            return super().summarize(view)
+        sample = np.unique(np.concatenate([view.spaced_rows(size) for size in SAMPLE_SIZES]))
         sample = sample if len(sample) * shards.nbytes <= KEPT_BYTES * len(shards) else sample[:0]
-        sums, low, high, kept = np.zeros(cells.probes), np.inf, -np.inf, []
+        sums, low, high, kept = np.zeros(view.probes), np.inf, -np.inf, []
         work = functools.partial(_summarize, self.for_tasks, sample)
         for first, summary, rows in shards.sweep(work, self._report, self._here):
             block_sums, part_low, part_high, bad_row = summary
@@ -47,19 +47,21 @@ class HostKernels(_native.CpuKernels):
         shards.kept["sample"] = joined(kept)
         return sums, low, high, -1
 
-    def profile_rows(self, cells: Cells, best_first: NDArray[np.intp], rows: NDArray[np.int64]) -> NDArray[np.float32]:
-        if not isinstance(cells.values, Shards):
-            return super().profile_rows(cells, best_first, rows)
+    def profile_rows(
+        self, view: MatrixView, best_first: NDArray[np.intp], rows: NDArray[np.int64]
+    ) -> NDArray[np.float32]:
+        if not isinstance(view.values, Shards):
+            return super().profile_rows(view, best_first, rows)
         return super().profile_rows(
-            Cells(cells.values[rows], cells.scale, cells.shift), best_first, np.arange(len(rows))
+            MatrixView(view.values[rows], view.scale, view.shift), best_first, np.arange(len(rows))
         )
 
-    def scan_pool(self, cells: Cells, best_first: NDArray[np.intp], rule: Any) -> Any:
+    def scan_pool(self, view: MatrixView, best_first: NDArray[np.intp], rule: Any) -> Any:
         """Candidates are joined, masses are added, and the totals are summed block by block."""
-        if not isinstance(shards := cells.values, Shards):
-            return super().scan_pool(cells, best_first, rule)
+        if not isinstance(shards := view.values, Shards):
+            return super().scan_pool(view, best_first, rule)
         shards.kept.pop("candidates", None)
-        work = functools.partial(_scan, self.for_tasks, cells.scale, cells.shift, best_first, rule)
+        work = functools.partial(_scan, self.for_tasks, view.scale, view.shift, best_first, rule)
         kept, kept_bytes = [], 0
         candidates: list[NDArray[Any]] = []
         stratum_mass, totals = np.zeros(1), np.zeros(3)
@@ -74,11 +76,11 @@ class HostKernels(_native.CpuKernels):
         return np.concatenate(candidates, dtype=candidates[0].dtype), stratum_mass, totals
 
     def top_rows(
-        self, cells: Cells, best_first: NDArray[np.intp], field: int, count: int, seed: int
+        self, view: MatrixView, best_first: NDArray[np.intp], field: int, count: int, seed: int
     ) -> NDArray[np.int64]:
-        if not isinstance(shards := cells.values, Shards):
-            return super().top_rows(cells, best_first, field, count, seed)
-        work = functools.partial(_top, self.for_tasks, cells.scale, cells.shift, (best_first, field, count, seed))
+        if not isinstance(shards := view.values, Shards):
+            return super().top_rows(view, best_first, field, count, seed)
+        work = functools.partial(_top, self.for_tasks, view.scale, view.shift, (best_first, field, count, seed))
         parts: list[NDArray[Any]] = []
         for part in shards.sweep(work, self._report, self._here):
             parts.append(part)
@@ -101,7 +103,7 @@ def _summarize(
     kernels: _native.CpuKernels, sample: NDArray[np.int64], values: NDArray[Any], first: int
 ) -> tuple[int, tuple[NDArray[np.float64], float, float, int], Kept]:
     rows = sample[slice(*np.searchsorted(sample, (first, first + len(values))))]
-    return first, kernels.summarize_part(Cells(values)), (rows, values[rows - first])
+    return first, kernels.summarize_part(MatrixView(values)), (rows, values[rows - first])
 
 
 def _scan(
@@ -113,7 +115,7 @@ def _scan(
     values: NDArray[Any],
     first: int,
 ) -> tuple[list[NDArray[Any]], NDArray[Any]]:
-    results = kernels.scan_part(Cells(values, scale, shift), first, best_first, rule)
+    results = kernels.scan_part(MatrixView(values, scale, shift), first, best_first, rule)
     return results, values[results[0]["row"] - first]
 
 
@@ -125,4 +127,4 @@ def _top(
     values: NDArray[Any],
     first: int,
 ) -> NDArray[Any]:
-    return kernels.top_part(Cells(values, scale, shift), first, *arguments)
+    return kernels.top_part(MatrixView(values, scale, shift), first, *arguments)

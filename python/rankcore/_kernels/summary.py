@@ -6,15 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._kernels.backends import Kernels
-from rankcore._matrix.view import SMALL_SAMPLE, Cells, LossMatrix
+from rankcore._matrix.view import SMALL_SAMPLE, LossMatrix, MatrixView
 
 
-def finite_summary(cells: Cells, kernels: Kernels, name: str = "losses") -> tuple[NDArray[np.float64], float, float]:
+def finite_summary(
+    view: MatrixView, kernels: Kernels, name: str = "losses"
+) -> tuple[NDArray[np.float64], float, float]:
     """Column sums, minimum and maximum."""
-    sums, low, high, bad_row = kernels.summarize(cells)
+    sums, low, high, bad_row = kernels.summarize(view)
     if bad_row >= 0:
         with np.errstate(all="ignore"):
-            row = cells.raw_rows(slice(bad_row, bad_row + 1))[0]
+            row = view.raw_rows(slice(bad_row, bad_row + 1))[0]
         column = int(np.argmin(np.isfinite(row)))
         what = "NaN" if np.isnan(row[column]) else "an infinite value"
         raise ValueError(
@@ -26,11 +28,11 @@ def finite_summary(cells: Cells, kernels: Kernels, name: str = "losses") -> tupl
     return sums, low, high
 
 
-def normalise(cells: Cells, higher_is_better: bool, kernels: Kernels) -> LossMatrix:
-    sums, low, high = finite_summary(cells, kernels)
+def normalise(view: MatrixView, higher_is_better: bool, kernels: Kernels) -> LossMatrix:
+    sums, low, high = finite_summary(view, kernels)
     scale = math.ldexp(-1.0 if higher_is_better else 1.0, min(-math.frexp(high - low)[1], 1000))
-    # A low quantile and not the minimum, which one wild value could move far from all the others.
-    sample = cells.raw_rows(cells.spaced_rows(SMALL_SAMPLE)).ravel() * scale
+    # A low quantile and not the minimum, which one outlier could move far from all the others.
+    sample = view.raw_rows(view.spaced_rows(SMALL_SAMPLE)).ravel() * scale
     shift = float(np.partition(sample, len(sample) // 100)[len(sample) // 100])
-    means = (sums * scale - shift * cells.examples) / cells.examples
-    return LossMatrix(cells.values, scale, shift, means=means, low=low, high=high)
+    means = (sums * scale - shift * view.examples) / view.examples
+    return LossMatrix(view.values, scale, shift, means=means, low=low, high=high)

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 from rankcore._matrix.arrays import numbers
 from rankcore._matrix.device_array import DeviceArray
 from rankcore._matrix.shards import Shards
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._util.arguments import one_of
 
 ThirdAxis = Literal["seeds", "fidelities"]
@@ -23,7 +23,7 @@ def examples_first(values: Any, example_axis: int | None, third_axis: ThirdAxis 
     return values
 
 
-def arrange(losses: Any, example_axis: int | None, third_axis: ThirdAxis | None) -> Cells:
+def arrange(losses: Any, example_axis: int | None, third_axis: ThirdAxis | None) -> MatrixView:
     """Check the shape, and put the examples first."""
     values: Any = losses if isinstance(losses, DeviceArray | Shards) else numbers("losses", losses)
     shape, values = values.shape, examples_first(values, example_axis, third_axis)
@@ -45,4 +45,4 @@ def arrange(losses: Any, example_axis: int | None, third_axis: ThirdAxis | None)
         raise ValueError(
             f"losses has {values.shape[1]:,} probes, and the limit is {MAX_PROBES:,}: pass a sample of them"
         )
-    return Cells(values)
+    return MatrixView(values)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._matrix import cuda_module
-from rankcore._matrix.shaped import Shaped
-from rankcore._matrix.view import Cells
+from rankcore._matrix.shape_mixin import ShapeMixin
+from rankcore._matrix.view import MatrixView
 
 CUDA_DEVICE_TYPES = (2, 13)  # DLPack's numbers for device and managed memory.
 COPY_BYTES = 1 << 25
@@ -30,7 +30,7 @@ def gpu_reads(values: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class DeviceArray(Shaped):
+class DeviceArray(ShapeMixin):
     address: int
     device: int
     dtype: np.dtype[Any]
@@ -71,7 +71,7 @@ class DeviceArray(Shaped):
     def __getitem__(self, rows: NDArray[np.int64] | slice) -> NDArray[Any]:
         """These rows, copied to the host."""
         listed = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
-        data: NDArray[np.uint8] = cuda_module.compiled().gather_rows(Cells(self), listed)
+        data: NDArray[np.uint8] = cuda_module.compiled().gather_rows(MatrixView(self), listed)
         return data.view(self.dtype).reshape(len(listed), *self.shape[1:])
 
     def swapaxes(self, first: int, second: int) -> Self:

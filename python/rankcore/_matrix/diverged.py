@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._matrix.shards import Shards
-from rankcore._matrix.view import LARGE_SAMPLE, Cells, LossMatrix
+from rankcore._matrix.view import LARGE_SAMPLE, LossMatrix, MatrixView
 
-# A probe is wild if its largest loss is this many times the median probe's largest.
-WILD_RATIO = 20
+# A probe has diverged if its largest loss is this many times the median probe's largest.
+DIVERGED_RATIO = 20
 # Finding out takes a pass, which is made only if the largest of all losses is this far beyond a sample's.
 SUSPECT_RATIO = 50
 
 
 @dataclass(frozen=True, kw_only=True)
-class TamedMatrix(LossMatrix):
-    """Reads a sound probe's column in place of each wild one, and so needs no copy."""
+class MatrixWithoutDiverged(LossMatrix):
+    """Reads a sound probe's column in place of each diverged one, and so needs no copy."""
 
     stand_ins: NDArray[np.intp]
 
@@ -31,22 +31,22 @@ class TamedMatrix(LossMatrix):
         return self.stand_ins[super().best_first]
 
 
-def tamed(losses: LossMatrix) -> LossMatrix:
+def without_diverged(losses: LossMatrix) -> LossMatrix:
     sample = np.abs(losses.rows(losses.spaced_rows(min(max(losses.examples // 512, 128), LARGE_SAMPLE)))).max(0)
     largest = max(abs(value * losses.scale - losses.shift) for value in (losses.low, losses.high))
     if not sample.any() or largest <= SUSPECT_RATIO * _middle(sample[sample > 0]):
         return losses
     values, work = losses.values, functools.partial(_peaks, losses.scale, losses.shift)
     peaks = functools.reduce(np.maximum, values.sweep(work)) if isinstance(values, Shards) else work(values, 0)
-    wild = peaks > WILD_RATIO * _middle(peaks[peaks > 0])
-    if not wild.any():
+    diverged = peaks > DIVERGED_RATIO * _middle(peaks[peaks > 0])
+    if not diverged.any():
         return losses
 
-    sound = losses.best_first[~wild[losses.best_first]]
+    sound = losses.best_first[~diverged[losses.best_first]]
     stand_ins = np.arange(losses.probes)
-    stand_ins[wild] = sound[(2 * np.arange(wild.sum()) + 1) * len(sound) // (2 * wild.sum())]
+    stand_ins[diverged] = sound[(2 * np.arange(diverged.sum()) + 1) * len(sound) // (2 * diverged.sum())]
     zoom = math.ldexp(1, min(-math.frexp(peaks[sound].max())[1], 1000 - math.frexp(losses.scale)[1]))
-    return TamedMatrix(
+    return MatrixWithoutDiverged(
         losses.values,
         losses.scale * zoom,
         losses.shift * zoom,
@@ -58,10 +58,10 @@ def tamed(losses: LossMatrix) -> LossMatrix:
 
 
 def _peaks(scale: float, shift: float, values: NDArray[Any], _first: int) -> NDArray[np.float64]:
-    cells = Cells(values, scale, shift)
-    return np.asarray(np.max([np.abs(cells.rows(block)).max(0) for block in cells.blocks(cells.examples)], axis=0))
+    view = MatrixView(values, scale, shift)
+    return np.asarray(np.max([np.abs(view.rows(block)).max(0) for block in view.blocks(view.examples)], axis=0))
 
 
 def _middle(values: NDArray[np.float64]) -> float:
-    """The upper median, so that at most a minority is wild."""
+    """The upper median, so that at most a minority counts as diverged."""
     return float(np.sort(values)[len(values) // 2])

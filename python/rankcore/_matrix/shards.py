@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._matrix.pieces import PIECE_BYTES, ArrayPiece, Piece, cuts
-from rankcore._matrix.shaped import Shaped
+from rankcore._matrix.shape_mixin import ShapeMixin
 from rankcore._matrix.stitching import Done, Rows, Work, stitched
 from rankcore._util.memory import fits
 from rankcore._util.workers import ANYWHERE, HERE, Nodes, Workers
@@ -59,7 +59,7 @@ class Batch:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Shards(Shaped):
+class Shards(ShapeMixin):
     pieces: tuple[Piece, ...]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]

@@ -13,7 +13,7 @@ SAMPLE_SIZES = SMALL_SAMPLE, LARGE_SAMPLE = 256, 4096
 
 
 @dataclass(frozen=True)
-class Cells:
+class MatrixView:
     """Examples by probes (by seeds, which are averaged). Kernels see `values * scale - shift`."""
 
     values: Any
@@ -49,7 +49,7 @@ class Cells:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LossMatrix(Cells):
+class LossMatrix(MatrixView):
     """Finite losses, scaled so that lower is better, nearly all are at least 0, and their range is about 1."""
 
     means: NDArray[np.float64]

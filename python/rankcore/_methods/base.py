@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from rankcore._kernels.backends import Kernels
 from rankcore._matrix.shards import Shards
-from rankcore._matrix.view import Cells, LossMatrix
+from rankcore._matrix.view import LossMatrix, MatrixView
 from rankcore._util.progress import Progress
 
 # The rows of what `Kernels.profile_rows` returns.
 DIFFICULTY, SPREAD, FRONTIER, UNSOLVED, LEADERS, LEADER_SPREAD = range(6)
-MAX_PROBES = 1024
+MAX_GRAM_COLUMNS = 1024
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class Choice:
 class Method(ABC):
     """A selector. Its fields are its options."""
 
-    ignores_wild_probes: ClassVar[bool] = False
+    ignores_diverged_probes: ClassVar[bool] = False
 
-    def check(self, cells: Cells, size: int) -> None:  # noqa: B027
+    def check(self, view: MatrixView, size: int) -> None:  # noqa: B027
         """Refuse bad options, and jobs past a limit, before any long work."""
 
     def gpu_columns(self, probes: int) -> int | None:
@@ -71,14 +71,14 @@ class Method(ABC):
 
 def check_probes(method: str, probes: int) -> None:
     """For the methods that decompose a matrix of probes by probes."""
-    if probes > MAX_PROBES:
+    if probes > MAX_GRAM_COLUMNS:
         raise ValueError(
-            f"losses has {probes:,} probes, and method {method!r} takes at most {MAX_PROBES:,}: "
+            f"losses has {probes:,} probes, and method {method!r} takes at most {MAX_GRAM_COLUMNS:,}: "
             "pass a random sample of the columns"
         )
 
 
-def check_room(who: str, cells: Cells) -> None:
+def check_room(who: str, view: MatrixView) -> None:
     """For the methods that cannot work out of core."""
-    if isinstance(cells.values, Shards):
-        cells.values.require_room(who)
+    if isinstance(view.values, Shards):
+        view.values.require_room(who)

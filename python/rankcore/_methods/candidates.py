@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.subspace import centred_rows
 from rankcore._util.arguments import whole_number
 
@@ -13,9 +13,9 @@ DEFAULT_CELLS, MAX_CELLS = 1 << 22, 1 << 28
 DEFAULT_ROWS = 1 << 18
 
 
-def pool_size(method: str, cells: Cells, size: int, pool: int | None) -> int:
+def pool_size(method: str, view: MatrixView, size: int, pool: int | None) -> int:
     """The number of candidates, given the caller's `pool`. Refuses a job past the limits."""
-    n, probes = cells.examples, cells.probes
+    n, probes = view.examples, view.probes
     largest = min(MAX_CELLS // probes, MAX_WORK // (size * probes))
     if pool is None:
         affordable = min(DEFAULT_ROWS, DEFAULT_CELLS // probes, DEFAULT_WORK // (size * probes))
@@ -30,8 +30,8 @@ def pool_size(method: str, cells: Cells, size: int, pool: int | None) -> int:
     return pool
 
 
-def pool_features(cells: Cells, rows: NDArray[np.int64]) -> NDArray[np.float32]:
-    features = np.empty((len(rows), cells.probes), np.float32)
-    for block in cells.blocks(len(rows)):
-        features[block] = centred_rows(cells, rows[block])
+def pool_features(view: MatrixView, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+    features = np.empty((len(rows), view.probes), np.float32)
+    for block in view.blocks(len(rows)):
+        features[block] = centred_rows(view, rows[block])
     return features

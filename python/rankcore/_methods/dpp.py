@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Choice, Job, Method, check_probes, check_room
 from rankcore._methods.candidates import pool_features, pool_size
 from rankcore._methods.leverage import draw_by_mass, leverage_masses
@@ -30,14 +30,14 @@ class Dpp(Method):
     """In units of the centred rows' mean squared length."""
     pool: int | None = None
 
-    def check(self, cells: Cells, size: int) -> None:
-        check_probes("dpp", cells.probes)
-        check_room("method 'dpp'", cells)
+    def check(self, view: MatrixView, size: int) -> None:
+        check_probes("dpp", view.probes)
+        check_room("method 'dpp'", view)
         self.ridge = real_number("ridge", self.ridge, zero_allowed=True)
         if not MIN_RIDGE <= self.ridge <= MAX_RIDGE:
             raise ValueError(f"ridge must be from {MIN_RIDGE:g} to {MAX_RIDGE:g}, not {self.ridge:g}")
         if one_of("mode", self.mode, ("map", "sample")) == "map":
-            checked = pool_size("dpp", cells, size, self.pool)
+            checked = pool_size("dpp", view, size, self.pool)
             self.pool = None if self.pool is None else checked
         elif self.pool is not None:
             raise ValueError("mode 'sample' draws from all examples, and does not use the option 'pool'")

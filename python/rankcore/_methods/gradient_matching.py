@@ -6,8 +6,8 @@ import numpy as np
 from rankcore._kernels.backends import cpu_kernels
 from rankcore._kernels.summary import finite_summary
 from rankcore._matrix.arrays import numbers
-from rankcore._matrix.view import Cells
-from rankcore._methods.base import MAX_PROBES, Choice, Job, Method
+from rankcore._matrix.view import MatrixView
+from rankcore._methods.base import MAX_GRAM_COLUMNS, Choice, Job, Method
 from rankcore._methods.candidates import pool_size
 
 
@@ -18,21 +18,21 @@ class GradientMatching(Method):
     gradients: Any = None
     pool: int | None = None
 
-    def check(self, cells: Cells, size: int) -> None:
+    def check(self, view: MatrixView, size: int) -> None:
         if self.gradients is None:
             raise ValueError("method 'gradient-matching' needs gradients: see rankcore.torch.last_layer_gradients")
         self.gradients = numbers("gradients", self.gradients)
         shape = self.gradients.shape
-        if len(shape) != 2 or shape[0] != cells.examples or not 1 <= shape[1] <= MAX_PROBES:
-            raise ValueError(f"gradients must have shape ({cells.examples}, at most {MAX_PROBES}), not {shape}")
-        checked = pool_size("gradient-matching", Cells(self.gradients), size, self.pool)
+        if len(shape) != 2 or shape[0] != view.examples or not 1 <= shape[1] <= MAX_GRAM_COLUMNS:
+            raise ValueError(f"gradients must have shape ({view.examples}, at most {MAX_GRAM_COLUMNS}), not {shape}")
+        checked = pool_size("gradient-matching", MatrixView(self.gradients), size, self.pool)
         self.pool = None if self.pool is None else checked
 
     def recorded_options(self) -> dict[str, Any]:
         return {"pool": self.pool}
 
     def choose(self, job: Job) -> Choice:
-        gradients, n = Cells(self.gradients), job.losses.examples
+        gradients, n = MatrixView(self.gradients), job.losses.examples
         if job.size == n:
             return Choice(np.arange(n))
         mean = finite_summary(gradients, cpu_kernels(), "gradients")[0] / n

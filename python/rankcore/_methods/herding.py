@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Choice, Job, Method
 from rankcore._methods.candidates import pool_features, pool_size
 
@@ -13,8 +13,8 @@ class Herding(Method):
 
     pool: int | None = None
 
-    def check(self, cells: Cells, size: int) -> None:
-        checked = pool_size("herding", cells, size, self.pool)
+    def check(self, view: MatrixView, size: int) -> None:
+        checked = pool_size("herding", view, size, self.pool)
         self.pool = None if self.pool is None else checked
 
     def choose(self, job: Job) -> Choice:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Choice, Job, Method, check_probes, check_room
 from rankcore._methods.sampling import chance_per_mass, pareto_keys
 from rankcore._methods.stratified import Stratified
@@ -16,9 +16,9 @@ STRATA_PER_OCTAVE = 4
 class Leverage(Method):
     """A sample with chances that rise with leverage, and weights that undo them."""
 
-    def check(self, cells: Cells, size: int) -> None:
-        check_probes("leverage", cells.probes)
-        check_room("method 'leverage'", cells)
+    def check(self, view: MatrixView, size: int) -> None:
+        check_probes("leverage", view.probes)
+        check_room("method 'leverage'", view)
 
     def choose(self, job: Job) -> Choice:
         if job.size == job.losses.examples:

@@ -14,8 +14,8 @@ from rankcore._kernels.backends import Backend, Device, Kernels, Placement
 from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import ThirdAxis, arrange
 from rankcore._matrix.arrays import annotation, without_objects
-from rankcore._matrix.diverged import tamed
-from rankcore._matrix.view import Cells
+from rankcore._matrix.diverged import without_diverged
+from rankcore._matrix.view import MatrixView
 from rankcore._methods import create_method, option_names
 from rankcore._methods.base import Job
 from rankcore._methods.calibration import calibrate
@@ -27,7 +27,7 @@ from rankcore.inputs.opening import as_table
 
 @dataclass(frozen=True)
 class Request:
-    cells: Cells
+    view: MatrixView
     placement: Placement
     method: str
     options: dict[str, Any]
@@ -70,18 +70,18 @@ class Request:
         if table.losses is not losses and example_axis == 1:
             table = table.transposed()
         placement = Placement(table.losses, backend, device, threads, workers)
-        cells = placement.in_pieces(arrange(placement.admit(table.losses), example_axis, third_axis))
+        view = placement.in_pieces(arrange(placement.admit(table.losses), example_axis, third_axis))
         loss_kind = optional_text("loss_kind", table.loss_kind if loss_kind is None else loss_kind)
 
         example_ids = table.example_ids if example_ids is None else example_ids
         if example_ids is not None:
-            example_ids = annotation("example_ids", example_ids, cells.examples, "examples")
-        named = np.shape(table.losses)[0 if example_axis else 1] if third_axis else cells.probes
+            example_ids = annotation("example_ids", example_ids, view.examples, "examples")
+        named = np.shape(table.losses)[0 if example_axis else 1] if third_axis else view.probes
         probe_names = table.probe_names if probe_names is None else probe_names
         if probe_names is not None:
             probe_names = tuple(map(str, annotation("probe_names", probe_names, named, "probes")))
         return cls(
-            cells=cells,
+            view=view,
             placement=placement,
             method=method,
             options={},
@@ -107,30 +107,30 @@ class Request:
 
     def checked_size(self, size: object) -> int:
         """Also refuses the method's bad options, and jobs past its limits."""
-        size = whole_number("size", size, 1, self.cells.examples)
-        create_method(self.method, self.options).check(self.cells, size)
+        size = whole_number("size", size, 1, self.view.examples)
+        create_method(self.method, self.options).check(self.view, size)
         return size
 
-    def settle(self, report: Callable[[float], None]) -> tuple[Cells, Kernels]:
-        gpu_columns = create_method(self.method, self.options).gpu_columns(self.cells.probes)
-        return self.placement.settle(self.cells, gpu_columns, report)
+    def place(self, report: Callable[[float], None]) -> tuple[MatrixView, Kernels]:
+        gpu_columns = create_method(self.method, self.options).gpu_columns(self.view.probes)
+        return self.placement.place(self.view, gpu_columns, report)
 
     def on(self, values: NDArray[Any], seed: int, options: dict[str, Any]) -> Self:
         """The same request for a part of the matrix."""
-        return replace(self, cells=Cells(values), seed=seed, options=options, example_ids=None, probe_names=None)
+        return replace(self, view=MatrixView(values), seed=seed, options=options, example_ids=None, probe_names=None)
 
     def select(self, size: object, progress: bool | None) -> Coreset:
-        n = self.cells.examples
+        n = self.view.examples
         size = whole_number("size", size, 1, n)
         selector = create_method(self.method, self.options)
-        selector.check(self.cells, size)
+        selector.check(self.view, size)
         with Progress(progress) as bar, single_threaded_blas():
             bar.stage("Checking losses")
-            cells, kernels = self.placement.settle(self.cells, selector.gpu_columns(self.cells.probes), bar.report)
-            matrix = normalise(cells, self.higher_is_better, kernels)
-            sound = tamed(matrix)
+            view, kernels = self.placement.place(self.view, selector.gpu_columns(self.view.probes), bar.report)
+            matrix = normalise(view, self.higher_is_better, kernels)
+            sound = without_diverged(matrix)
             choice = selector.choose(
-                Job(sound if selector.ignores_wild_probes else matrix, size, self.weighted, self.seed, kernels, bar)
+                Job(sound if selector.ignores_diverged_probes else matrix, size, self.weighted, self.seed, kernels, bar)
             )
             weights = np.ones(size) if choice.weights is None or size == n else choice.weights
             weights = weights / weights.sum()

@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 
 from rankcore._matrix.arrays import annotation, without_objects
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Choice, Job, Method
 from rankcore._methods.sampling import members_by_group, round_quotas
 
@@ -15,10 +15,10 @@ class Stratified(Method):
 
     labels: Any = None
 
-    def check(self, cells: Cells, size: int) -> None:
+    def check(self, view: MatrixView, size: int) -> None:
         if self.labels is None:
             raise ValueError("method 'stratified' needs labels, one for each example")
-        self.labels = without_objects(np.asarray(annotation("labels", self.labels, cells.examples, "examples")))
+        self.labels = without_objects(np.asarray(annotation("labels", self.labels, view.examples, "examples")))
         if self.labels.dtype.kind == "f" and np.isnan(self.labels).any():
             raise ValueError(f"labels has NaN at row {np.argmax(np.isnan(self.labels))}: give every example a class")
 

@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Job
 
 RANK_TOLERANCE = 1e-11  # Of the largest eigenvalue. Centring and twin probes leave directions with only rounding.
 
 
-def centred_rows(cells: Cells, indices: NDArray[np.int64]) -> NDArray[np.float64]:
+def centred_rows(view: MatrixView, indices: NDArray[np.int64]) -> NDArray[np.float64]:
     """Rounded as the kernels round them, so that both see the same space."""
-    rows = cells.rows(indices).astype(np.float32).astype(np.float64)
+    rows = view.rows(indices).astype(np.float32).astype(np.float64)
     rows -= rows.mean(1, keepdims=True)
     return rows
 

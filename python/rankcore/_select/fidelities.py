@@ -12,7 +12,7 @@ from rankcore._kernels.backends import Placement
 from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import arrange
 from rankcore._matrix.arrays import annotation, numbers
-from rankcore._matrix.diverged import tamed
+from rankcore._matrix.diverged import without_diverged
 from rankcore._matrix.table import shared_ids
 from rankcore._methods.base import Choice
 from rankcore._methods.calibration import calibrate
@@ -32,7 +32,7 @@ class _Fidelity:
     ) -> None:
         self.as_read = table = as_table(losses)
         kernels = Placement(None, "native", "cpu", threads).host_kernels()
-        self.matrix = tamed(normalise(arrange(table.losses, example_axis, None), higher_is_better, kernels))
+        self.matrix = without_diverged(normalise(arrange(table.losses, example_axis, None), higher_is_better, kernels))
         self.table = table.transposed() if example_axis == 1 else table
         self.margins = self.matrix.means - self.matrix.means.mean()
         # Errors count against the margins that they could flip. Margins too small for any subset of this size to

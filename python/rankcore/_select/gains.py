@@ -1,6 +1,6 @@
 """The greedy engine's batched kernel, for users who write their own loop."""
 
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,18 +12,9 @@ from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import ThirdAxis, arrange
 from rankcore._matrix.arrays import row_numbers
 from rankcore._methods.greedy.options import ObjectiveKeywords, ObjectiveOptions, voting_rows
+from rankcore._select.keywords import TrackerOptions
 from rankcore._util.arguments import flag, keywords, seed_number, whole_number
 from rankcore.inputs.opening import as_table
-
-
-class TrackerKeywords(ObjectiveKeywords, total=False):
-    higher_is_better: bool
-    example_axis: Literal[0, 1] | None
-    third_axis: ThirdAxis | None
-    seed: int
-    threads: int | None
-    device: Device
-    backend: Backend
 
 
 class GainTracker:
@@ -49,17 +40,17 @@ class GainTracker:
     ) -> None:
         losses = as_table(losses).losses
         placement = Placement(losses, backend, device, threads)
-        cells = arrange(placement.admit(losses), example_axis, third_axis)
-        require_few_enough(cells.examples)
+        view = arrange(placement.admit(losses), example_axis, third_axis)
+        require_few_enough(view.examples)
         size = whole_number("size", size, 1, 2**31)
         options = keywords(ObjectiveOptions, objective)
         options.default_objective(submodular=True)
-        options.check_objective(cells.probes)
-        cells, kernels = placement.settle(cells, options.gpu_columns(cells.probes))
-        matrix = normalise(cells, flag("higher_is_better", higher_is_better), kernels)
+        options.check_objective(view.probes)
+        view, kernels = placement.place(view, options.gpu_columns(view.probes))
+        matrix = normalise(view, flag("higher_is_better", higher_is_better), kernels)
         self._tally = Tally(options.build(matrix, size, seed_number(seed), submodular=False), kernels)
         self._rows = voting_rows(self._tally.objective, matrix.values, matrix.low, matrix.high)
-        self._taken = np.zeros(cells.examples, bool)
+        self._taken = np.zeros(view.examples, bool)
         self.value = 0.0
         """The objective of the rows added so far, less that of the empty set."""
 
@@ -91,7 +82,7 @@ def marginal_gains(
     *,
     size: int | None = None,
     exact: bool = True,
-    **options: Unpack[TrackerKeywords],
+    **options: Unpack[TrackerOptions],
 ) -> NDArray[np.float64]:
     """What each candidate, or every row, would add to the objective of `subset`.
 

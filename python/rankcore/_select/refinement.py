@@ -10,9 +10,9 @@ from rankcore._kernels.backends import cpu_kernels
 from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import ThirdAxis, examples_first
 from rankcore._matrix.arrays import annotation, numbers, pandas_ids, without_objects
-from rankcore._matrix.diverged import tamed
+from rankcore._matrix.diverged import without_diverged
 from rankcore._matrix.table import LossTable, shared_ids
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods import option_names
 from rankcore._methods.base import Choice
 from rankcore._methods.calibration import calibrate
@@ -127,7 +127,7 @@ def _augmented(old: Coreset, table: LossTable, size: int, options: dict[str, Any
     plain = (size / old.n) ** 4
     weights = (1 - plain) * weights / weights.sum() + plain / size
 
-    matrix = tamed(normalise(Cells(table.losses), new.higher_is_better, cpu_kernels()))
+    matrix = without_diverged(normalise(MatrixView(table.losses), new.higher_is_better, cpu_kernels()))
     # Each part stretches the margins by the inverse of its scale.
     stretch = np.average([1 / old.scale, 1 / new.scale], weights=[len(old), drawn])
     choice = Choice(indices, scale=float(1 / (1 + (1 - plain) * (stretch - 1))))

@@ -1,43 +1,14 @@
 """`select`, with each method's typed options."""
 
+import inspect
 from collections.abc import Iterator
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
 from rankcore._coreset.coreset import Coreset
-from rankcore._kernels.backends import Backend, Device
-from rankcore._matrix.arranging import ThirdAxis
-from rankcore._methods.greedy.options import ObjectiveKeywords
 from rankcore._methods.request import Request
+from rankcore._select.keywords import GreedyOptions, SelectOptions
 from rankcore._select.streaming import select_stream
 from rankcore.assessment.sizing import size_for_tau
-
-
-class SharedOptions(TypedDict, total=False):
-    weighted: bool
-    higher_is_better: bool
-    example_axis: Literal[0, 1] | None
-    third_axis: ThirdAxis | None
-    example_ids: Any
-    probe_names: Any
-    loss_kind: str | None
-    seed: int
-    threads: int | None
-    device: Device
-    backend: Backend
-    cluster: str | None
-    progress: bool | None
-
-
-class SelectOptions(SharedOptions, total=False):
-    target_tau: float | None
-    groups: Any
-
-
-class GreedyOptions(SelectOptions, ObjectiveKeywords, total=False):
-    optimizer: Literal["lazy", "naive", "stochastic", "sieve", "threshold"]
-    epsilon: float
-    threshold: float
-    initial: Any
 
 
 @overload
@@ -98,19 +69,6 @@ def select(
     target_tau: float | None = None,
     groups: Any = None,
     method: str = "quadrature",
-    weighted: bool = True,
-    higher_is_better: bool = False,
-    example_axis: int | None = None,
-    third_axis: ThirdAxis | None = None,
-    labels: Any = None,
-    example_ids: Any = None,
-    probe_names: Any = None,
-    loss_kind: str | None = None,
-    seed: int = 0,
-    threads: int | None = None,
-    device: Device = "auto",
-    backend: Backend = "native",
-    cluster: str | None = None,
     progress: bool | None = None,
     **options: Any,
 ) -> Coreset:
@@ -145,26 +103,19 @@ def select(
         raise ValueError("give either size (--size) or target_tau (--target-tau), and not both")
     if groups is not None and target_tau is None:
         raise ValueError("groups (--groups) applies only with target_tau (--target-tau): leave it out")
-    arguments: dict[str, Any] = dict(
-        method=method,
-        weighted=weighted,
-        higher_is_better=higher_is_better,
-        example_axis=example_axis,
-        third_axis=third_axis,
-        labels=labels,
-        example_ids=example_ids,
-        probe_names=probe_names,
-        loss_kind=loss_kind,
-        seed=seed,
-        threads=threads,
-        device=device,
-        backend=backend,
-        cluster=cluster,
-        **options,
-    )
     if isinstance(losses, Iterator):
-        return select_stream(losses, size, target_tau=target_tau, **arguments)
-    request = Request.checked(losses, **arguments)
+        return select_stream(losses, size, target_tau=target_tau, method=method, **options)
+    request = Request.checked(losses, method=method, **options)
     if target_tau is not None:
         size = size_for_tau(request, target_tau, groups, progress)
     return request.select(size, progress)
+
+
+def _with_shared_options(own: inspect.Signature) -> inspect.Signature:
+    """The options that `Request.checked` defines are spelled out, so that `help(select)` shows their defaults."""
+    *named, rest = own.parameters.values()
+    shared = inspect.signature(Request.checked).parameters
+    return own.replace(parameters=[*named, *(shared[name] for name in shared if name not in own.parameters), rest])
+
+
+vars(select)["__signature__"] = _with_shared_options(inspect.signature(select))

@@ -14,7 +14,7 @@ from rankcore._kernels.engine.objective import Tally
 from rankcore._kernels.summary import finite_summary, normalise
 from rankcore._matrix.arranging import arrange
 from rankcore._matrix.arrays import annotation
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Choice
 from rankcore._methods.calibration import calibrate
 from rankcore._methods.greedy import ONE_PASS, Greedy
@@ -68,21 +68,21 @@ class StreamingSelector:
     def partial_fit(self, losses: Any) -> Self:
         """Take the next rows, shaped (examples, probes). A chunk that is refused leaves the selector as it was."""
         table = as_table(losses)
-        cells = arrange(table.losses, 0, None)
-        if self.n and cells.probes != len(self._sums):
-            raise ValueError(f"this chunk has {cells.probes:,} probes, and earlier ones had {len(self._sums):,}")
+        view = arrange(table.losses, 0, None)
+        if self.n and view.probes != len(self._sums):
+            raise ValueError(f"this chunk has {view.probes:,} probes, and earlier ones had {len(self._sums):,}")
         if self._names and table.probe_names and table.probe_names != self._names:
             raise ValueError("this chunk's probes have other names, or another order, than earlier ones")
-        sums, low, high = finite_summary(cells, self._placement.host_kernels(), "this chunk")
+        sums, low, high = finite_summary(view, self._placement.host_kernels(), "this chunk")
         # Work on a copy, which takes this object's place only once nothing can fail any more.
         later = self._fork()
         if not self.n:
-            later._method.check_objective(cells.probes)
+            later._method.check_objective(view.probes)
         later._sums, later._names = sums + self._sums if self.n else sums, self._names or table.probe_names
-        later._low, later._high, later.n = min(low, self._low), max(high, self._high), self.n + cells.examples
+        later._low, later._high, later.n = min(low, self._low), max(high, self._high), self.n + view.examples
         if later.n - self._fed < (BATCH_ROWS if self._stream else max(self._pilot, pilot_length(self.size))):
-            later._waiting = (*self._waiting, np.array(cells.values))
-        elif not later._flush(cells.values).objective.weights.any():
+            later._waiting = (*self._waiting, np.array(view.values))
+        elif not later._flush(view.values).objective.weights.any():
             raise ValueError(
                 f"all probes tie on the first {self._pilot:,} rows, which leaves no margin to align with: "
                 "shuffle the stream, raise pilot, or use objective='split'"
@@ -103,7 +103,7 @@ class StreamingSelector:
             kernels, voting_rows(self._stream.objective, self._held_rows, self._low, self._high)
         )
         weights = np.full(len(picks.rows), 1 / len(picks.rows))
-        chosen = normalise(Cells(self._held_rows[np.searchsorted(self._held_names, picks.rows)]), False, kernels)
+        chosen = normalise(MatrixView(self._held_rows[np.searchsorted(self._held_names, picks.rows)]), False, kernels)
         whole = dataclasses.replace(chosen, means=self._sums / self.n * chosen.scale - chosen.shift)
         offset, scale = calibrate(whole, Choice(np.arange(len(weights))), weights, self.n)
         return Coreset(
@@ -131,7 +131,7 @@ class StreamingSelector:
         chunks, kernels = (*self._waiting, *latest), self._placement.host_kernels()
         rows = np.concatenate(chunks) if len(chunks) > 1 else chunks[0]
         if self._stream is None:
-            pilot = normalise(Cells(rows[: self._pilot]), self._higher_is_better, kernels)
+            pilot = normalise(MatrixView(rows[: self._pilot]), self._higher_is_better, kernels)
             start = Tally(self._method.build(pilot, self.size, self._seed, submodular=True), kernels)
             stream = OnePass(start, self.size, self._method.epsilon, self._method.threshold, self._seed)
             self._held_rows = np.empty((0, rows.shape[1]))
@@ -151,10 +151,10 @@ def select_stream(
     size: Any,
     *,
     method: str,
-    weighted: bool,
-    probe_names: Any,
-    loss_kind: str | None,
-    device: str,
+    weighted: bool = True,
+    probe_names: Any = None,
+    loss_kind: str | None = None,
+    device: str = "auto",
     **options: Any,
 ) -> Coreset:
     """`select` on chunks that come once. Options that are None count as not given."""

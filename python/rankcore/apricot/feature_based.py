@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from rankcore._kernels.backends import Backend, Device, Kernels, Placement
 from rankcore._kernels.engine.objective import Picks, Tally
 from rankcore._matrix.arrays import annotation, numbers, row_numbers
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._util.arguments import real_number
 from rankcore._util.progress import Progress
 from rankcore.apricot.base import Selector, thread_count
@@ -99,12 +99,12 @@ class FeatureBasedSelection(Selector):
         placement = Placement(X, self.backend, self.device, thread_count(self.n_jobs))
         has_kernels = optimizer.runs_on_gpu() and sample_cost is None and not callable(self.concave_func)
 
-        def settle(cells: Cells) -> tuple[Cells, Kernels]:
-            dense = not hasattr(cells.values, "tocsr")
-            return placement.settle(cells, cells.probes if has_kernels and dense else None, bar.report)
+        def place(view: MatrixView) -> tuple[MatrixView, Kernels]:
+            dense = not hasattr(view.values, "tocsr")
+            return placement.place(view, view.probes if has_kernels and dense else None, bar.report)
 
         bar.stage("Picking examples")
-        features = Features(placement.admit(X), settle)
+        features = Features(placement.admit(X), place)
         kernels = features.kernels
         costs, excluded = _costs(sample_cost, features.count), np.zeros(features.count, bool)
         if stream is not None:
@@ -118,7 +118,7 @@ class FeatureBasedSelection(Selector):
         tally = Tally(features.objective(self.concave_func, self.n_samples, submodular=submodular), kernels)
         problem, initial = Problem(features, tally, costs, excluded), self.initial_subset
         if initial is not None and np.ndim(initial) == 2:
-            examples = Features(initial, settle, "initial_subset")
+            examples = Features(initial, place, "initial_subset")
             if examples.columns != features.columns:
                 raise ValueError(f"initial_subset has {examples.columns} columns, and X has {features.columns}")
             start = Tally(tally.objective, examples.kernels)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._kernels.engine.objective import NO_PICKS, Picks, Plan, Tally
+from rankcore._kernels.engine.objective import NO_PICKS, OptimizerSettings, Picks, Tally
 from rankcore._util.arguments import real_number, whole_number
 from rankcore.apricot.features import Features
 
@@ -39,7 +39,9 @@ class Problem:
 
     def maximize(self, optimizer: str, budget: float, share: float = 1) -> None:
         self._record(
-            self.tally.maximize(self.rows, Plan(optimizer, budget, None, self.excluded, self.costs, share=share))
+            self.tally.maximize(
+                self.rows, OptimizerSettings(optimizer, budget, None, self.excluded, self.costs, share=share)
+            )
         )
 
     def take(self, listed: NDArray[np.int64]) -> None:

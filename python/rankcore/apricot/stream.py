@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._kernels.engine.objective import Picks, Plan, Tally
+from rankcore._kernels.engine.objective import OptimizerSettings, Picks, Tally
 from rankcore._kernels.engine.sieves import Sieves
 from rankcore._util.arguments import real_number
 from rankcore.apricot.optimizers import Problem
@@ -19,7 +19,7 @@ class SieveStream:
 
     def feed(self, problem: Problem) -> Picks:
         """`problem.tally` holds the initial subset."""
-        single = Plan("lazy", 1, excluded=problem.excluded)
+        single = OptimizerSettings("lazy", 1, excluded=problem.excluded)
         if problem.costs is None:
             self._cover(problem.tally.copy().maximize(problem.rows, single).gains.max(initial=0))
         else:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from rankcore._methods.request import Request
 from rankcore._util.blas import single_threaded_blas
 from rankcore._util.progress import Progress
+from rankcore.assessment.cross_validation import CrossValidation
 from rankcore.assessment.pooling import Pairs
 from rankcore.assessment.results import Assessment, Estimate, Forecast, HeldOut
 from rankcore.assessment.splits import Split
-from rankcore.assessment.trial import Trial
 
 CURVE_STEP = 1.6
 FRONTIER_SHARE, MIN_FRONTIER = 4, 4
@@ -72,35 +72,37 @@ def assess_request(
     if not sizes:
         raise ValueError("sizes is empty: give at least one")
     with Progress(progress) as bar, single_threaded_blas():
-        trial = Trial(request, groups, splits, bar)
-        sample = trial.sample(max(sizes))
+        validation = CrossValidation(request, groups, splits, bar)
+        sample = validation.sample(max(sizes))
         grid = np.unique(np.geomspace(1, len(sample), 2 + round(math.log(len(sample), CURVE_STEP))).round().astype(int))
-        grid = np.union1d(grid[grid < trial.examples], [size for size in sizes if size < trial.examples]).astype(int)
-        curve = sample.uniform_means(grid, trial.generator(2))
-        uniform = _UniformCurve(trial, grid, curve)
+        grid = np.union1d(
+            grid[grid < validation.examples], [size for size in sizes if size < validation.examples]
+        ).astype(int)
+        curve = sample.uniform_means(grid, validation.generator(2))
+        uniform = _UniformCurve(validation, grid, curve)
         assessments = {}
         for size in sorted(set(sizes), reverse=True):
-            results = trial.run(trial.random + trial.stronger, size)
-            random, stronger = results[: len(trial.random)], results[len(trial.random) :]
-            overall = uniform.beside("all", trial.random, random, size)
+            results = validation.run(validation.random + validation.stronger, size)
+            random, stronger = results[: len(validation.random)], results[len(validation.random) :]
+            overall = uniform.beside("all", validation.random, random, size)
             if overall is None:
                 raise ValueError("no two probes with different means were held out together: ask for more splits")
             assessments[size] = Assessment(
                 size=size,
-                examples=trial.examples,
-                probes=len(trial.groups),
-                groups=int(trial.groups.max()) + 1,
+                examples=validation.examples,
+                probes=len(validation.groups),
+                groups=int(validation.groups.max()) + 1,
                 method=request.method,
                 sampled_examples=len(sample),
                 all=overall,
-                frontier=uniform.beside("frontier", trial.random, _frontier(trial, random), size),
-                stronger=uniform.beside("stronger", trial.stronger, stronger, size),
+                frontier=uniform.beside("frontier", validation.random, _frontier(validation, random), size),
+                stronger=uniform.beside("stronger", validation.stronger, stronger, size),
             )
     return [assessments[size] for size in sizes]
 
 
-def _frontier(trial: Trial, results: list[HeldOut]) -> list[HeldOut]:
-    losses = trial.sign * trial.full_scores
+def _frontier(validation: CrossValidation, results: list[HeldOut]) -> list[HeldOut]:
+    losses = validation.sign * validation.full_scores
     best = losses <= np.sort(losses)[max(MIN_FRONTIER, len(losses) // FRONTIER_SHARE) - 1]
     kept = [(each, best[each.probes]) for each in results]
     return [HeldOut(each.probes[keep], each.subset_scores[keep], each.full_scores[keep]) for each, keep in kept]
@@ -109,9 +111,9 @@ def _frontier(trial: Trial, results: list[HeldOut]) -> list[HeldOut]:
 class _UniformCurve:
     """The probes' means on uniform samples of every size, up to the full set."""
 
-    def __init__(self, trial: Trial, sizes: NDArray[np.int64], means: NDArray[np.float64]) -> None:
-        self._trial, self._sizes = trial, np.append(sizes, trial.examples)
-        self._means = np.concatenate([means, np.broadcast_to(trial.full_scores, (1, *means.shape[1:]))])
+    def __init__(self, validation: CrossValidation, sizes: NDArray[np.int64], means: NDArray[np.float64]) -> None:
+        self._validation, self._sizes = validation, np.append(sizes, validation.examples)
+        self._means = np.concatenate([means, np.broadcast_to(validation.full_scores, (1, *means.shape[1:]))])
         self._distances: dict[str, NDArray[np.float64]] = {}
 
     def beside(self, regime: str, splits: list[Split], results: list[HeldOut], size: int) -> Forecast | None:
@@ -119,7 +121,7 @@ class _UniformCurve:
         splits, results = [splits[at] for at in useful], [results[at] for at in useful]
         if not any(np.ptp(each.full_scores) for each in results):
             return None
-        pairs, sign = Pairs(splits, results, self._trial.groups), self._trial.sign
+        pairs, sign = Pairs(splits, results, self._validation.groups), self._validation.sign
         if regime not in self._distances:
             self._distances[regime] = pairs.uniform_distances(self._means)
         matching = pairs.matching_size(self._sizes, self._distances[regime], size)

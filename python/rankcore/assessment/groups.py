@@ -31,4 +31,4 @@ def group_numbers(request: Request, groups: Any) -> NDArray[np.intp]:
             f"cross-validation needs at least {MIN_GROUPS} {'probes' if groups is None else 'groups of probes'}, "
             f"and there are {len(distinct)}: add unrelated models"
         )
-    return np.repeat(numbers, request.cells.probes // probes)
+    return np.repeat(numbers, request.view.probes // probes)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 
 MIN_ROWS = 1 << 15
 UNSAMPLED_ROWS = 2 * MIN_ROWS
@@ -23,25 +23,25 @@ UNIFORM_DRAWS = 48
 SHUFFLED_CELLS = 1 << 22
 
 
-def rows_needed(cells: Cells, method: str, size: int) -> int:
+def rows_needed(view: MatrixView, method: str, size: int) -> int:
     """Sampling adds the error of a uniform sample this large, which is small beside a coreset's own."""
     wanted = MIN_ROWS + ROWS_PER_PICK * size
-    if cells.examples <= UNSAMPLED_ROWS:
-        return cells.examples
+    if view.examples <= UNSAMPLED_ROWS:
+        return view.examples
     if method in EXTREME_METHODS:
-        wanted = max(wanted, MAX_BYTES_IN_MEMORY // (cells.probes * _stored_type(cells).itemsize + INDEX_BYTES))
-    return min(wanted, cells.examples)
+        wanted = max(wanted, MAX_BYTES_IN_MEMORY // (view.probes * _stored_type(view).itemsize + INDEX_BYTES))
+    return min(wanted, view.examples)
 
 
 class RowSample:
     """A uniform sample, stored probe by probe, so that swapping a few probes makes any set of them one view."""
 
-    def __init__(self, cells: Cells, count: int, rng: "np.random.Generator") -> None:
-        self.rows: NDArray[np.int64] = _draw(cells.examples, count, rng)
-        self._values = _allocate((cells.probes, count), _stored_type(cells))
-        self._places = np.arange(cells.probes)
-        for block in cells.blocks(count):
-            self._values[:, block] = cells.raw_rows(self.rows[block]).T
+    def __init__(self, view: MatrixView, count: int, rng: "np.random.Generator") -> None:
+        self.rows: NDArray[np.int64] = _draw(view.examples, count, rng)
+        self._values = _allocate((view.probes, count), _stored_type(view))
+        self._places = np.arange(view.probes)
+        for block in view.blocks(count):
+            self._values[:, block] = view.raw_rows(self.rows[block]).T
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -88,8 +88,8 @@ def _draw(examples: int, count: int, rng: "np.random.Generator") -> NDArray[np.i
     return rows
 
 
-def _stored_type(cells: Cells) -> np.dtype[Any]:
-    return np.dtype(cells.values.dtype if cells.values.ndim == 2 else np.float64)
+def _stored_type(view: MatrixView) -> np.dtype[Any]:
+    return np.dtype(view.values.dtype if view.values.ndim == 2 else np.float64)
 
 
 def _allocate(shape: tuple[int, int], dtype: np.dtype[Any]) -> NDArray[Any]:

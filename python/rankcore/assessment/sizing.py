@@ -7,8 +7,8 @@ from rankcore._methods.request import Request
 from rankcore._util.arguments import real_number
 from rankcore._util.blas import single_threaded_blas
 from rankcore._util.progress import Progress
+from rankcore.assessment.cross_validation import CrossValidation
 from rankcore.assessment.pooling import Pairs
-from rankcore.assessment.trial import Trial
 
 FIRST_GUESS = 256
 MAX_SIZE = 100_000
@@ -21,13 +21,13 @@ STANDARD_ERRORS = 1.28  # Below the forecast, which the truth then exceeds 9 tim
 def size_for_tau(request: Request, target: object, groups: Any, progress: bool | None) -> int:
     target = real_number("target_tau", target, below=1)
     request.checked_size(1)
-    largest = min(MAX_SIZE, math.ceil(MAX_SHARE * request.cells.examples), request.options.get("pool") or MAX_SIZE)
+    largest = min(MAX_SIZE, math.ceil(MAX_SHARE * request.view.examples), request.options.get("pool") or MAX_SIZE)
     size = min(FIRST_GUESS, largest)
     failed, reached = 0, math.inf
     with Progress(progress) as bar, single_threaded_blas():
-        trial = Trial(request, groups, None, bar)
+        validation = CrossValidation(request, groups, None, bar)
         while True:
-            pairs = Pairs(trial.random, trial.run(trial.random, size), trial.groups)
+            pairs = Pairs(validation.random, validation.run(validation.random, size), validation.groups)
             tau = pairs.coreset_tau()
             # With no pair flipped the standard error is 0, so the margin is at least one flipped pair.
             cautious = tau.value - max(2 / pairs.count, STANDARD_ERRORS * tau.standard_error)

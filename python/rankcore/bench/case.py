@@ -74,8 +74,8 @@ def grid(
 def _read(path: str, examples: int, probes: int) -> NDArray[Any]:
     if not Path(path).exists():
         raise ValueError(f"data must be {', '.join(GENERATORS)} or a file that exists, not {path!r}")
-    cells = arrange(read_losses(path).losses, None, None)
-    if examples > cells.examples or probes > cells.probes:
-        raise ValueError(f"{path} has only {cells.examples:,} examples and {cells.probes:,} probes: ask for fewer")
-    finite_summary(cells, cpu_kernels())
-    return np.asarray(cells.values)
+    view = arrange(read_losses(path).losses, None, None)
+    if examples > view.examples or probes > view.probes:
+        raise ValueError(f"{path} has only {view.examples:,} examples and {view.probes:,} probes: ask for fewer")
+    finite_summary(view, cpu_kernels())
+    return np.asarray(view.values)

@@ -15,14 +15,14 @@ from rankcore._coreset.coreset import Coreset
 from rankcore._kernels.summary import finite_summary
 from rankcore._matrix.arrays import numbers, without_objects
 from rankcore._matrix.shards import Shards
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.request import Request
 from rankcore._select.selection import select
 from rankcore._util.memory import fits
 from rankcore.assessment.forecasting import FRONTIER_SHARE, MIN_FRONTIER
 from rankcore.assessment.groups import group_numbers
 from rankcore.experiments.grid import Cell
-from rankcore.experiments.plan import Layout
+from rankcore.experiments.plan import Design
 
 TOPS = (1, 5, 10, 50)
 
@@ -30,13 +30,13 @@ TOPS = (1, 5, 10, 50)
 @dataclass(eq=False)
 class Matrix:
     values: NDArray[Any]
-    layout: Layout
+    design: Design
     higher_is_better: bool = False
     threads: int | None = None
     high_fidelity: NDArray[np.float64] | None = None
     """The mean losses of the first few models after a longer training."""
     gradients_of: Callable[[NDArray[np.intp]], NDArray[Any]] | None = None
-    """From the probes, in place of the layout's fixed gradients."""
+    """From the probes, in place of the design's fixed gradients."""
 
     @functools.cached_property
     def means(self) -> NDArray[np.float64]:
@@ -44,7 +44,7 @@ class Matrix:
 
     def coreset(self, cell: Cell) -> tuple[Coreset, float]:
         """And the seconds that selecting took."""
-        split, keywords = self.layout.split(cell), self.layout.keywords(cell.selector)
+        split, keywords = self.design.split(cell), self.design.keywords(cell.selector)
         if self.gradients_of and "gradients" in keywords:
             keywords["gradients"] = self.gradients_of(split.selecting)
         keywords |= {"seed": split.seed, "higher_is_better": self.higher_is_better, "threads": self.threads}
@@ -52,7 +52,7 @@ class Matrix:
         return select(probes, cell.size, progress=False, **keywords), time.perf_counter() - began
 
     def distortion(self, cell: Cell) -> dict[str, float]:
-        (coreset, seconds), ranked = self.coreset(cell), self.layout.split(cell).ranked
+        (coreset, seconds), ranked = self.coreset(cell), self.design.split(cell).ranked
         sign = -1 if self.higher_is_better else 1
         scores, truth = sign * coreset.score(self.values[np.ix_(coreset.indices, ranked)]), sign * self.means[ranked]
         best = np.argsort(truth, kind="stable")[: max(MIN_FRONTIER, len(ranked) // FRONTIER_SHARE)]
@@ -87,31 +87,31 @@ def checked_matrix(
     axes: dict[str, Any] = {"example_axis": example_axis, "third_axis": third_axis, "labels": labels}
     # Of all methods, "stratified" has a request keep the table's own labels.
     request = Request.checked(losses, method="stratified", higher_is_better=higher_is_better, threads=threads, **axes)
-    if isinstance(request.cells.values, Shards) and not fits(request.cells.values.nbytes):
+    if isinstance(request.view.values, Shards) and not fits(request.view.values.nbytes):
         raise ValueError("an experiment holds all losses at once, and these pass half the free memory: sample the rows")
     groups = group_numbers(request, groups)
-    values = np.asarray(request.cells.values)
-    cells = Cells(values if values.ndim == 2 else values.mean(2, np.float64))
-    if not np.ptp(finite_summary(cells, request.placement.host_kernels())[0]):
+    values = np.asarray(request.view.values)
+    view = MatrixView(values if values.ndim == 2 else values.mean(2, np.float64))
+    if not np.ptp(finite_summary(view, request.placement.host_kernels())[0]):
         raise ValueError("all models have the same mean, so there is no ranking to preserve: add models that differ")
     labels = request.options["labels"]
     gradients = None if gradients is None else numbers("gradients", gradients)
-    layout = Layout(cells.examples, groups, seed, {"labels": labels, "gradients": gradients})
+    design = Design(view.examples, groups, seed, {"labels": labels, "gradients": gradients})
     classes = None if labels is None else np.unique(without_objects(np.asarray(labels)), return_inverse=True)[1]
     subject: dict[str, object] = {
-        "shape": list(cells.values.shape),
+        "shape": list(view.values.shape),
         "higher_is_better": request.higher_is_better,
-        **{"losses": _digest(cells.values), "groups": _digest(groups)},
+        **{"losses": _digest(view.values), "groups": _digest(groups)},
         **{"labels": _digest(classes), "gradients": _digest(gradients)},
     }
-    return Matrix(cells.values, layout, request.higher_is_better, threads), subject
+    return Matrix(view.values, design, request.higher_is_better, threads), subject
 
 
 def _digest(values: NDArray[Any] | None) -> str | None:
     """The same for equal values of any type and in any order in memory."""
     if values is None:
         return None
-    cells, digest = Cells(values.reshape(len(values), -1)), hashlib.sha256()
-    for block in cells.blocks(cells.examples):
-        digest.update(cells.raw_rows(block).astype("<f8", copy=False).data)
+    view, digest = MatrixView(values.reshape(len(values), -1)), hashlib.sha256()
+    for block in view.blocks(view.examples):
+        digest.update(view.raw_rows(block).astype("<f8", copy=False).data)
     return digest.hexdigest()[:16]

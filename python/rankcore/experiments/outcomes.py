@@ -23,12 +23,12 @@ class Searches:
     def __init__(self, pool: "Pool", matrix: Matrix, ledger: Ledger) -> None:
         self._pool, self._matrix, self._ledger, self._task = pool, matrix, ledger, pool.task
         self._making, self._per_example = pool.rates()
-        self._examples = matrix.layout.examples
+        self._examples = matrix.design.examples
         self._columns = {arch: column for column, arch in enumerate(pool.architectures)}
 
     def run(self, cell: Cell) -> None:
         """The cell's selector at both budgets, and beside it the search on all examples."""
-        count = min(int(self._task.candidates), len(self._matrix.layout.split(cell).ranked))
+        count = min(int(self._task.candidates), len(self._matrix.design.split(cell).ranked))
         budget = self._seconds(cell.probes, self._examples) + self._seconds(count, cell.size)
         record = functools.partial(self._record, wanted=count)
 
@@ -71,7 +71,7 @@ class Searches:
         return coreset.score(self._matrix.values[coreset.indices]), probes, seconds
 
     def _winner(self, cell: Cell, scores: NDArray[np.float64], count: int) -> int:
-        split = self._matrix.layout.split(cell)
+        split = self._matrix.design.split(cell)
         among = [self._pool.architectures[column] for column in split.ranked]
         options: dict[str, Any] = {"objective": Objective(higher_is_better=False), "seed": split.seed, "among": among}
         search = Search(self._task.space, self._task.strategy, queries=count, **options)

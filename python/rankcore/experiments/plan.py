@@ -15,7 +15,7 @@ MIN_RANKED = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Design:
     """All that is known of a loss matrix without its values, so that a bad grid is refused before any training."""
 
     examples: int

@@ -68,18 +68,18 @@ def _on_matrix(
     losses: Any, grid: Grid, seed: int, threads: int | None, progress: bool | None, options: dict[str, Any]
 ) -> Work:
     matrix, subject = checked_matrix(losses, seed, threads, **options)
-    cells, skipped = matrix.layout.plan(grid)
+    cells, skipped = matrix.design.plan(grid)
     return subject, lambda ledger: _rank(matrix, cells, ledger, progress), skipped
 
 
 def _on_task(task: Task, grid: Grid, seed: int, threads: int | None, progress: bool | None, folder: Path) -> Work:
     from rankcore.experiments.training import Pool, described  # Loads PyTorch.
 
-    layout, subject = described(task, seed)
-    cells, skipped = layout.plan(grid)
+    design, subject = described(task, seed)
+    cells, skipped = design.plan(grid)
 
     def work(ledger: Ledger) -> None:
-        pool = Pool(task, layout, folder, ledger, progress)
+        pool = Pool(task, design, folder, ledger, progress)
         matrix = pool.matrix(threads)
         record_gap(ledger, "pool", matrix.means[: task.references], matrix.high_fidelity)
         _rank(matrix, cells, ledger, progress)

@@ -12,7 +12,7 @@ from torch import nn
 from rankcore._util.progress import Progress
 from rankcore.experiments.ledger import Ledger
 from rankcore.experiments.matrix import Matrix
-from rankcore.experiments.plan import Layout
+from rankcore.experiments.plan import Design
 from rankcore.experiments.task import Task
 from rankcore.search.spaces import Space, SupernetSpace, sample_distinct
 from rankcore.torch import Fidelity, collect_losses, last_layer_gradients, train, train_probes
@@ -27,8 +27,8 @@ TIMED_MODELS = 9
 GRADIENT_PROBES = 4
 
 
-def described(task: Task, seed: int) -> tuple[Layout, dict[str, object]]:
-    """The layout of the pool's losses, and what tells the task from another. Nothing is trained yet."""
+def described(task: Task, seed: int) -> tuple[Design, dict[str, object]]:
+    """The design for the pool's losses, and what tells the task from another. Nothing is trained yet."""
     if not (isinstance(task.space, Space) and isinstance(task.low, Fidelity) and isinstance(task.high, Fidelity)):
         raise TypeError("space must be a Space, such as SPACES['macro'](), and low and high each a Fidelity")
     loss = Scorer(task.loss, None, None, None).kind
@@ -39,16 +39,16 @@ def described(task: Task, seed: int) -> tuple[Layout, dict[str, object]]:
     settings = {name: repr(getattr(task, name)) for name in ("space", "low", "high")}
     counts = {"architectures": int(task.architectures), "references": int(task.references)}
     per_example = {"labels": labels, "gradients": np.zeros((len(labels), 1))}  # The real ones depend on the probes.
-    layout = Layout(len(labels), np.arange(task.architectures), seed, per_example)
-    return layout, {**settings, **data, **counts, "loss": loss}
+    design = Design(len(labels), np.arange(task.architectures), seed, per_example)
+    return design, {**settings, **data, **counts, "loss": loss}
 
 
 class Pool:
     """Trains what the folder lacks. Every network has the same training seed."""
 
-    def __init__(self, task: Task, layout: Layout, folder: Path, ledger: Ledger, progress: bool | None) -> None:
-        self.task, self._layout, self._ledger, self._progress = task, layout, ledger, progress
-        options: dict[str, Any] = {"loss": task.loss, "seed": layout.seed, "device": task.device, "progress": progress}
+    def __init__(self, task: Task, design: Design, folder: Path, ledger: Ledger, progress: bool | None) -> None:
+        self.task, self._design, self._ledger, self._progress = task, design, ledger, progress
+        options: dict[str, Any] = {"loss": task.loss, "seed": design.seed, "device": task.device, "progress": progress}
         data = task.train, task.evaluation
         self._probes = train_probes(task.space, *data, task.architectures, task.low, out=folder / POOL, **options)
         self.architectures = self._probes.architectures
@@ -67,7 +67,7 @@ class Pool:
                 bar.report((column + 1) / len(high))
         return Matrix(
             np.ascontiguousarray(self._probes.losses),
-            self._layout,
+            self._design,
             threads=threads,
             high_fidelity=high,
             gradients_of=lambda probes: self._gradients(*probes[:GRADIENT_PROBES].tolist()),
@@ -99,12 +99,12 @@ class Pool:
             for column, name in enumerate(self._probes.names[:TIMED_MODELS])
         ]
         making, evaluating = np.median([[each["making"], each["evaluating"]] for each in timings], axis=0).tolist()
-        return making, evaluating / self._layout.examples
+        return making, evaluating / self._design.examples
 
     def _trained(self, column: int, fidelity: Fidelity) -> nn.Module:
-        with seeded(self._layout.seed):
+        with seeded(self._design.seed):
             network = self.task.space.build(self.architectures[column], self._shape.channels, self._shape.classes)
-        train(network, self.task.train, fidelity, seed=self._layout.seed, device=self.task.device)
+        train(network, self.task.train, fidelity, seed=self._design.seed, device=self.task.device)
         return nn.Sequential(Resize(fidelity.resolution), network).eval()
 
     def _mean(self, network: nn.Module, dataset: Any, loss: str) -> float:

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rankcore._methods.base import MAX_PROBES
+from rankcore._methods.base import MAX_GRAM_COLUMNS
 from rankcore._util.arguments import seed_number, whole_number
 from rankcore._util.progress import Progress
 from rankcore.torch.batches import placed
@@ -31,7 +31,7 @@ def last_layer_gradients(
 
     The gradients are sketched: inner products between rows are, on average, those of the full gradients.
     """
-    dimensions = whole_number("dimensions", dimensions, 1, MAX_PROBES)
+    dimensions = whole_number("dimensions", dimensions, 1, MAX_GRAM_COLUMNS)
     examples, target = Examples(dataset, batch_size, None, seed_number(seed)), usable(device)
     sources = [source for seeds in named_sources(models, None, None).values() for source in seeds]
     sketch, rng = np.zeros((len(examples), dimensions), np.float32), np.random.default_rng(seed)

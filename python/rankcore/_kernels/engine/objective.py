@@ -16,7 +16,7 @@ SUBMODULAR_SHAPES = ("split", "aligned")
 
 
 @dataclass(frozen=True)
-class Objective:
+class GreedyObjective:
     """A weighted sum of terms. A row's values are its cells, a zero, and its projections on `basis`."""
 
     shape: str
@@ -38,7 +38,7 @@ class Objective:
 
 
 @dataclass(frozen=True)
-class Plan:
+class OptimizerSettings:
     optimizer: str
     """lazy, naive, stochastic or approximate-lazy."""
     budget: float
@@ -68,7 +68,9 @@ NO_PICKS = Picks(np.empty(0, np.int64), np.empty(0))
 class Tally:
     """The votes of a subset. Gains are in the user's units."""
 
-    def __init__(self, objective: Objective, kernels: "Kernels", totals: NDArray[np.float64] | None = None) -> None:
+    def __init__(
+        self, objective: GreedyObjective, kernels: "Kernels", totals: NDArray[np.float64] | None = None
+    ) -> None:
         self.objective, self.kernels = objective, kernels
         self.totals = objective.empty_totals() if totals is None else totals.copy()
 
@@ -88,6 +90,6 @@ class Tally:
         gains = self.kernels.add_rows(self.objective, self.totals, rows, listed)
         return Picks(listed, gains * self.objective.gain_unit, len(listed))
 
-    def maximize(self, rows: Rows, plan: Plan) -> Picks:
-        picked, gains, evaluations = self.kernels.maximize(self.objective, self.totals, rows, plan)
+    def maximize(self, rows: Rows, settings: OptimizerSettings) -> Picks:
+        picked, gains, evaluations = self.kernels.maximize(self.objective, self.totals, rows, settings)
         return Picks(picked, gains * self.objective.gain_unit, evaluations)

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 
 MAX_ROWS = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class DenseRows(Cells):
+class DenseRows(MatrixView):
     vote_error: float = 0.0
     """How far a vote in single precision may be off, beyond its own rounding."""
 

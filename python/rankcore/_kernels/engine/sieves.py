@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._kernels.backends import Kernels
-from rankcore._kernels.engine.objective import NO_PICKS, Objective, Picks
+from rankcore._kernels.engine.objective import NO_PICKS, GreedyObjective, Picks
 from rankcore._kernels.engine.rows import Rows
 
 MAX_CELLS = 1 << 27
@@ -14,7 +14,7 @@ TARGET, FLOOR, VALUE, SPENT = range(4)
 class Sieves:
     """A sieve with a `target` needs the gain per cost that would take it there; one with a `floor` needs that gain."""
 
-    def __init__(self, objective: Objective, start: NDArray[np.float64], budget: float) -> None:
+    def __init__(self, objective: GreedyObjective, start: NDArray[np.float64], budget: float) -> None:
         self.objective, self.start, self.budget = objective, start, budget
         self.states = np.empty((0, 4))
         self.totals = np.empty((0, *start.shape))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._kernels.engine.objective import Objective, Plan
+from rankcore._kernels.engine.objective import GreedyObjective, OptimizerSettings
 from rankcore._kernels.engine.rows import DenseRows, Rows
 from rankcore._kernels.reference.hashing import row_draws, row_hashes
 
@@ -17,7 +17,7 @@ Indices = NDArray[np.int64]
 TIE = 1e-11
 
 
-def _values(objective: Objective, rows: Rows, listed: Indices) -> Floats:
+def _values(objective: GreedyObjective, rows: Rows, listed: Indices) -> Floats:
     if isinstance(rows, DenseRows):
         cells = rows.rows(listed)
     else:
@@ -29,7 +29,7 @@ def _values(objective: Objective, rows: Rows, listed: Indices) -> Floats:
     return np.hstack([cells, np.zeros((len(cells), 1)), projections])
 
 
-def _increments(objective: Objective, rows: Rows, listed: Indices) -> Floats:
+def _increments(objective: GreedyObjective, rows: Rows, listed: Indices) -> Floats:
     """What each row adds to the totals: shape (rows, sides, terms)."""
     values = _values(objective, rows, listed)
     votes = (values[:, objective.second] - values[:, objective.first])[:, None]
@@ -38,7 +38,7 @@ def _increments(objective: Objective, rows: Rows, listed: Indices) -> Floats:
     return np.maximum(votes, 0) if objective.shape == "aligned" else votes
 
 
-def _term_values(objective: Objective, totals: Floats) -> Any:
+def _term_values(objective: GreedyObjective, totals: Floats) -> Any:
     parameter = objective.concave.parameter
     functions: dict[str, Callable[[Floats], Any]] = {
         "sqrt": lambda u: np.sqrt(u + parameter),
@@ -50,7 +50,7 @@ def _term_values(objective: Objective, totals: Floats) -> Any:
     return functions[objective.concave.name](np.abs(totals) if objective.shape == "absolute" else totals)
 
 
-def gains(objective: Objective, totals: Floats, rows: Rows, listed: Indices | None) -> Floats:
+def gains(objective: GreedyObjective, totals: Floats, rows: Rows, listed: Indices | None) -> Floats:
     listed = np.arange(rows.examples) if listed is None else listed
     before, results = _term_values(objective, totals), np.empty(len(listed))
     step = max(1, 2**20 // totals.size)
@@ -60,7 +60,7 @@ def gains(objective: Objective, totals: Floats, rows: Rows, listed: Indices | No
     return results
 
 
-def add_rows(objective: Objective, totals: Floats, rows: Rows, listed: Indices) -> Floats:
+def add_rows(objective: GreedyObjective, totals: Floats, rows: Rows, listed: Indices) -> Floats:
     results = np.empty(len(listed))
     for position, row in enumerate(listed[:, None]):
         results[position] = gains(objective, totals, rows, row)[0]
@@ -68,32 +68,34 @@ def add_rows(objective: Objective, totals: Floats, rows: Rows, listed: Indices) 
     return results
 
 
-def maximize(objective: Objective, totals: Floats, rows: Rows, plan: Plan) -> tuple[Indices, Floats, int]:
+def maximize(
+    objective: GreedyObjective, totals: Floats, rows: Rows, settings: OptimizerSettings
+) -> tuple[Indices, Floats, int]:
     """Lazy is naive here, since it must give the same picks."""
     everyone = np.arange(rows.examples)
-    free = everyone.copy() if plan.excluded is None else everyone[~plan.excluded]
-    costs = np.ones(rows.examples) if plan.costs is None else plan.costs
-    keys = everyone if plan.seed is None else row_hashes(plan.seed, everyone)
+    free = everyone.copy() if settings.excluded is None else everyone[~settings.excluded]
+    costs = np.ones(rows.examples) if settings.costs is None else settings.costs
+    keys = everyone if settings.seed is None else row_hashes(settings.seed, everyone)
     picks: list[int] = []
     rises: list[float] = []
     spent, draws = 0.0, 0
     stale = gains(objective, totals, rows, None) / costs
     while len(free):
         drawn = free
-        if plan.optimizer == "approximate-lazy":
+        if settings.optimizer == "approximate-lazy":
             drawn = free[np.lexsort((keys[free], -stale[free]))[:1]]
             merit = gains(objective, totals, rows, drawn)[0] / costs[drawn[0]]
-            if spent + costs[drawn[0]] > plan.budget:
+            if spent + costs[drawn[0]] > settings.budget:
                 free = free[free != drawn[0]]
                 continue
-            if merit < min(plan.share, 1) * stale[drawn[0]]:
+            if merit < min(settings.share, 1) * stale[drawn[0]]:
                 stale[drawn] = merit
                 continue
-        if plan.optimizer == "stochastic" and plan.sample < len(free):
-            uniforms = row_draws(2**64 - 1 - (plan.seed or 0), draws + np.arange(plan.sample))
+        if settings.optimizer == "stochastic" and settings.sample < len(free):
+            uniforms = row_draws(2**64 - 1 - (settings.seed or 0), draws + np.arange(settings.sample))
             drawn = free[(uniforms * len(free)).astype(np.int64)]
         draws += len(drawn)
-        drawn = drawn[spent + costs[drawn] <= plan.budget]
+        drawn = drawn[spent + costs[drawn] <= settings.budget]
         if not len(drawn):
             break
         merits = gains(objective, totals, rows, drawn) / costs[drawn]
@@ -108,7 +110,7 @@ def maximize(objective: Objective, totals: Floats, rows: Rows, plan: Plan) -> tu
 
 
 def feed_sieves(
-    objective: Objective,
+    objective: GreedyObjective,
     sieves: Floats,
     totals: Floats,
     start: Floats,

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rankcore._kernels.pool_rule import PoolRule
 from rankcore._kernels.reference.hashing import row_draws, row_hashes
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 
 BINS = 128
 MASS_UNIT = 2.0**-20
@@ -15,12 +15,12 @@ CANDIDATE = np.dtype([("row", "i8"), ("draw", "f8"), ("mass", "f4"), ("stratum",
 single = np.float32
 
 
-def summarize(cells: Cells) -> tuple[NDArray[np.float64], float, float, int]:
+def summarize(view: MatrixView) -> tuple[NDArray[np.float64], float, float, int]:
     """Column sums, minimum, maximum, and the first row that is not finite, or -1."""
-    sums, low, high = np.zeros(cells.probes), np.inf, -np.inf
+    sums, low, high = np.zeros(view.probes), np.inf, -np.inf
     with np.errstate(over="ignore", invalid="ignore"):
-        for block in cells.blocks(cells.examples):
-            rows = cells.raw_rows(block)
+        for block in view.blocks(view.examples):
+            rows = view.raw_rows(block)
             finite = np.isfinite(rows).all(1)
             if not finite.all():
                 return sums, low, high, block.start + int(np.argmin(finite))
@@ -28,9 +28,9 @@ def summarize(cells: Cells) -> tuple[NDArray[np.float64], float, float, int]:
     return sums, low, high, -1
 
 
-def profile_rows(cells: Cells, best_first: NDArray[np.intp], rows: NDArray[np.int64]) -> NDArray[np.float32]:
+def profile_rows(view: MatrixView, best_first: NDArray[np.intp], rows: NDArray[np.int64]) -> NDArray[np.float32]:
     """Difficulty, spread, frontier, unsolved, and the mean and spread of the leaders: shape (6, rows)."""
-    return np.hstack([_profile(cells.rows(rows[block])[:, best_first]) for block in cells.blocks(len(rows))])
+    return np.hstack([_profile(view.rows(rows[block])[:, best_first]) for block in view.blocks(len(rows))])
 
 
 def _profile(best_first: NDArray[np.float64]) -> NDArray[np.float32]:
@@ -52,11 +52,11 @@ def _profile(best_first: NDArray[np.float64]) -> NDArray[np.float32]:
 
 
 def scan_pool(
-    cells: Cells, best_first: NDArray[np.intp], rule: PoolRule
+    view: MatrixView, best_first: NDArray[np.intp], rule: PoolRule
 ) -> tuple[NDArray[Any], NDArray[np.float64], NDArray[np.float64]]:
     """Candidates, mass by stratum, and the totals of spread, frontier and unsolved."""
-    rows = np.arange(cells.examples)
-    difficulty, spread, frontier, unsolved = profile_rows(cells, best_first, rows)[:4]
+    rows = np.arange(view.examples)
+    difficulty, spread, frontier, unsolved = profile_rows(view, best_first, rows)[:4]
     interest = (
         spread * single(rule.spread_weight)
         + frontier * single(rule.frontier_weight)
@@ -76,6 +76,6 @@ def scan_pool(
     )
 
 
-def top_rows(cells: Cells, best_first: NDArray[np.intp], field: int, count: int, seed: int) -> NDArray[np.int64]:
-    rows = np.arange(cells.examples)
-    return np.lexsort((row_hashes(seed, rows), -profile_rows(cells, best_first, rows)[field]))[:count]
+def top_rows(view: MatrixView, best_first: NDArray[np.intp], field: int, count: int, seed: int) -> NDArray[np.int64]:
+    rows = np.arange(view.examples)
+    return np.lexsort((row_hashes(seed, rows), -profile_rows(view, best_first, rows)[field]))[:count]

@@ -5,22 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 
 
-def _centred_blocks(cells: Cells) -> Iterator[NDArray[np.float64]]:
-    for block in cells.blocks(cells.examples):
-        rows = cells.rows(block).astype(np.float32).astype(np.float64)
+def _centred_blocks(view: MatrixView) -> Iterator[NDArray[np.float64]]:
+    for block in view.blocks(view.examples):
+        rows = view.rows(block).astype(np.float32).astype(np.float64)
         yield rows - rows.mean(1, keepdims=True)
 
 
-def centred_gram(cells: Cells) -> NDArray[np.float64]:
-    return sum((rows.T @ rows for rows in _centred_blocks(cells)), np.zeros((cells.probes, cells.probes)))
+def centred_gram(view: MatrixView) -> NDArray[np.float64]:
+    return sum((rows.T @ rows for rows in _centred_blocks(view)), np.zeros((view.probes, view.probes)))
 
 
-def squared_lengths(cells: Cells, factor: NDArray[np.float64]) -> NDArray[np.float32]:
+def squared_lengths(view: MatrixView, factor: NDArray[np.float64]) -> NDArray[np.float32]:
     """Of `factor` times each centred row."""
-    return np.concatenate([((rows @ factor.T) ** 2).sum(1).astype(np.float32) for rows in _centred_blocks(cells)])
+    return np.concatenate([((rows @ factor.T) ** 2).sum(1).astype(np.float32) for rows in _centred_blocks(view)])
 
 
 def volume_selection(features: NDArray[np.float32], count: int) -> NDArray[np.int64]:

@@ -10,7 +10,7 @@ from rankcore._kernels.engine.objective import SUBMODULAR_SHAPES, Picks, Tally
 from rankcore._kernels.engine.rows import require_few_enough
 from rankcore._matrix.arrays import row_numbers
 from rankcore._matrix.shards import Shards
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Choice, Job, Method, check_room
 from rankcore._methods.greedy.one_pass import OnePass, pilot_length
 from rankcore._methods.greedy.options import ObjectiveOptions, voting_rows
@@ -30,17 +30,17 @@ class Greedy(ObjectiveOptions, Method):
     threshold: float | None = None
     initial: Any = None
 
-    def check(self, cells: Cells, size: int) -> None:
-        if _on_a_cluster(cells):
+    def check(self, view: MatrixView, size: int) -> None:
+        if _on_a_cluster(view):
             self.default_objective(submodular=True)
             self.require_submodular("two-round greedy, which runs on a cluster,", "Use objective='aligned' or 'split'")
         self.check_optimizer()
-        if self.optimizer not in ONE_PASS and not _on_a_cluster(cells):
-            require_few_enough(cells.examples)
-            check_room(f"optimizer {self.optimizer!r}", cells)
-        self.check_objective(cells.probes)
+        if self.optimizer not in ONE_PASS and not _on_a_cluster(view):
+            require_few_enough(view.examples)
+            check_room(f"optimizer {self.optimizer!r}", view)
+        self.check_objective(view.probes)
         if self.initial is not None:
-            self.initial = row_numbers("initial", self.initial, cells.examples, distinct=True)
+            self.initial = row_numbers("initial", self.initial, view.examples, distinct=True)
             if len(self.initial) > size:
                 raise ValueError(f"size counts the initial rows too, so it must be at least {len(self.initial):,}")
 
@@ -99,5 +99,5 @@ class Greedy(ObjectiveOptions, Method):
         return stream.result(job.kernels, as_rows(start.objective, values[stream.held_rows()]))
 
 
-def _on_a_cluster(cells: Cells) -> bool:
-    return isinstance(cells.values, Shards) and cells.values.workers.remote
+def _on_a_cluster(view: MatrixView) -> bool:
+    return isinstance(view.values, Shards) and view.values.workers.remote

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._kernels.backends import Kernels
-from rankcore._kernels.engine.objective import Objective, Picks, Plan, Tally
+from rankcore._kernels.engine.objective import GreedyObjective, OptimizerSettings, Picks, Tally
 from rankcore._kernels.engine.rows import DenseRows
 from rankcore._kernels.engine.sieves import Sieves
 
@@ -29,7 +29,7 @@ class OnePass:
             self._sieves.require_room(math.ceil(math.log(2 * budget + 1) / math.log1p(epsilon)))
 
     @property
-    def objective(self) -> Objective:
+    def objective(self) -> GreedyObjective:
         return self._sieves.objective
 
     def copy(self) -> "OnePass":
@@ -41,7 +41,9 @@ class OnePass:
         """The first call must bring `pilot_length` rows, or all that there are."""
         seen = self._sieves.seen
         if self._epsilon is not None:
-            self._cover(self._start(kernels).maximize(rows, Plan("lazy", 1, excluded=excluded)), self._epsilon)
+            self._cover(
+                self._start(kernels).maximize(rows, OptimizerSettings("lazy", 1, excluded=excluded)), self._epsilon
+            )
         elif not self._sieves.picks:
             self._sieves.open(
                 np.zeros(1), self._pilot_threshold(kernels, rows) if self._threshold is None else self._threshold
@@ -67,7 +69,7 @@ class OnePass:
             return best
         taken = np.isin(names, best.rows)
         tally.add(held, np.searchsorted(names, best.rows))
-        rest = tally.maximize(held, Plan("lazy", self._budget - len(best.rows), self._seed, taken))
+        rest = tally.maximize(held, OptimizerSettings("lazy", self._budget - len(best.rows), self._seed, taken))
         return best.then(rest._replace(rows=names[rest.rows]))
 
     def _start(self, kernels: Kernels) -> Tally:
@@ -75,7 +77,7 @@ class OnePass:
 
     def _pilot_threshold(self, kernels: Kernels, rows: DenseRows) -> float:
         pilot = rows.take(slice(pilot_length(self._budget)))
-        return float(self._start(kernels).maximize(pilot, Plan("lazy", self._budget)).gains[-1:].sum())
+        return float(self._start(kernels).maximize(pilot, OptimizerSettings("lazy", self._budget)).gains[-1:].sum())
 
     def _cover(self, best_single: Picks, epsilon: float) -> None:
         """Keep the powers from the best single gain to twice the budget times it. A later one has missed nothing."""

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._kernels.engine.concave import Concave, custom_concave, require_concave
-from rankcore._kernels.engine.objective import SUBMODULAR_SHAPES, Objective
+from rankcore._kernels.engine.objective import SUBMODULAR_SHAPES, GreedyObjective
 from rankcore._kernels.engine.rows import DenseRows, exact_in_single, working_scale
 from rankcore._matrix.shards import Shards
-from rankcore._matrix.view import LARGE_SAMPLE, Cells, LossMatrix
+from rankcore._matrix.view import LARGE_SAMPLE, LossMatrix, MatrixView
 from rankcore._methods.base import check_probes
 from rankcore._methods.greedy import pairs as pair_rules
 from rankcore._util.arguments import one_of, real_number, whole_number
@@ -21,7 +21,7 @@ Shape = Literal["split", "aligned", "hinge", "absolute"]
 ConcaveName = Literal["sqrt", "log", "cap"]
 
 SHAPES = get_args(Shape)
-MAX_PROBES = 2048
+MAX_PAIRWISE_PROBES = 2048
 CAP_PER_PICK, GAMMA = 1.0, 0.3  # In mean absolute votes.
 
 WHY_NOT_SUBMODULAR = {
@@ -74,8 +74,10 @@ class ObjectiveOptions:
 
     def check_objective(self, probes: int) -> None:
         """Also fills in the other defaults."""
-        if probes > MAX_PROBES:
-            raise ValueError(f"losses has {probes:,} probes, and a pairwise objective takes at most {MAX_PROBES:,}")
+        if probes > MAX_PAIRWISE_PROBES:
+            raise ValueError(
+                f"losses has {probes:,} probes, and a pairwise objective takes at most {MAX_PAIRWISE_PROBES:,}"
+            )
         hinge = one_of("objective", self.objective, SHAPES) == "hinge"
         self.refuse_unless(not hinge, "concave", "to objectives other than 'hinge'")
         self.refuse_unless(hinge, "gamma", "to objective='hinge'")
@@ -117,13 +119,13 @@ class ObjectiveOptions:
         values = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
         return {name: plain(value) for name, value in values.items() if value is not None}
 
-    def build(self, losses: LossMatrix, size: int, seed: int, *, submodular: bool) -> Objective:
+    def build(self, losses: LossMatrix, size: int, seed: int, *, submodular: bool) -> GreedyObjective:
         # A user's function takes votes in the user's units.
         magnitude = 1.0 if callable(self.concave) else working_scale(losses.high - losses.low)
-        cells = Cells(losses.values, float(np.copysign(magnitude, losses.scale)))
-        means = losses.means if self.pilot is None else _pilot_means(cells, self.pilot, seed)
+        view = MatrixView(losses.values, float(np.copysign(magnitude, losses.scale)))
+        means = losses.means if self.pilot is None else _pilot_means(view, self.pilot, seed)
         needs_sample = self.rank is not None or self.concave in ("log", "cap", None)
-        sample = cells.rows(cells.spaced_rows(LARGE_SAMPLE if needs_sample else 1))
+        sample = view.rows(view.spaced_rows(LARGE_SAMPLE if needs_sample else 1))
 
         basis = np.empty((0, losses.probes))
         if self.rank is None:
@@ -149,8 +151,8 @@ class ObjectiveOptions:
             require_concave(concave, size * (losses.high - losses.low))
         gain_unit = heaviest * concave.gain_unit(magnitude)
         ends = first.astype(np.int32), second.astype(np.int32)
-        return Objective(
-            str(self.objective), concave, losses.probes, *ends, weights / heaviest, cells.scale, gain_unit, basis
+        return GreedyObjective(
+            str(self.objective), concave, losses.probes, *ends, weights / heaviest, view.scale, gain_unit, basis
         )
 
     def _concave(self, typical_vote: float, scale: float, size: int) -> Concave:
@@ -169,7 +171,7 @@ class ObjectiveOptions:
         return Concave(self.concave, parameters[self.concave])
 
 
-def voting_rows(objective: Objective, values: NDArray[Any] | Shards, low: float, high: float) -> DenseRows:
+def voting_rows(objective: GreedyObjective, values: NDArray[Any] | Shards, low: float, high: float) -> DenseRows:
     """`values`, which lie from `low` to `high`, as rows for this objective. Shards are read whole."""
     values = np.asarray(values) if isinstance(values, Shards) else values
     rounding = 2.0**-23 * abs(objective.scale)
@@ -179,9 +181,9 @@ def voting_rows(objective: Objective, values: NDArray[Any] | Shards, low: float,
     return DenseRows(values, objective.scale, vote_error=error)
 
 
-def _pilot_means(cells: Cells, count: int, seed: int) -> NDArray[np.float64]:
-    rows = np.sort(np.random.default_rng(seed).choice(cells.examples, min(count, cells.examples), replace=False))
-    sums = np.sum([cells.rows(rows[block]).sum(0) for block in cells.blocks(len(rows))], axis=0)
+def _pilot_means(view: MatrixView, count: int, seed: int) -> NDArray[np.float64]:
+    rows = np.sort(np.random.default_rng(seed).choice(view.examples, min(count, view.examples), replace=False))
+    sums = np.sum([view.rows(rows[block]).sum(0) for block in view.blocks(len(rows))], axis=0)
     return np.asarray((sums - sums.min()) / len(rows), np.float64)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._kernels.engine.objective import Picks, Plan, Tally
+from rankcore._kernels.engine.objective import OptimizerSettings, Picks, Tally
 from rankcore._kernels.engine.rows import DenseRows
 
 
@@ -28,4 +28,4 @@ class Search:
         """The picks among `rows`, which are those of the matrix from `first` on. They are counted from there."""
         excluded = self.excluded(first, rows.examples)
         sample = math.ceil(-math.log(self.epsilon or 1) * rows.examples / self.budget)
-        return tally.maximize(rows, Plan(self.optimizer, self.budget, self.seed, excluded, sample=sample))
+        return tally.maximize(rows, OptimizerSettings(self.optimizer, self.budget, self.seed, excluded, sample=sample))

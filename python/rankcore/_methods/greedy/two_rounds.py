@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._kernels.engine.concave import Concave, custom_concave
-from rankcore._kernels.engine.objective import NO_PICKS, Objective, Picks, Tally
+from rankcore._kernels.engine.objective import NO_PICKS, GreedyObjective, Picks, Tally
 from rankcore._kernels.engine.rows import DenseRows
 from rankcore._kernels.host import task_kernels
 from rankcore._matrix.shards import TASK_BYTES, Batch, Shards
 from rankcore._methods.base import Job
 from rankcore._methods.greedy.search import Search
 
-AsRows = Callable[[Objective, Any], DenseRows]
+AsRows = Callable[[GreedyObjective, Any], DenseRows]
 
 PARTS = 64
 TASK_ROWS = 1 << 24
@@ -52,7 +52,7 @@ def two_rounds(job: Job, start: Tally, as_rows: AsRows, search: Search, concave:
 
 
 def _first_round(
-    objective: Objective, concave: Any, totals: NDArray[np.float64], as_rows: AsRows, search: Search, batch: Batch
+    objective: GreedyObjective, concave: Any, totals: NDArray[np.float64], as_rows: AsRows, search: Search, batch: Batch
 ) -> tuple[Picks, NDArray[Any]]:
     objective = replace(objective, concave=custom_concave(concave)) if callable(concave) else objective
     first, values = batch.pieces[0].first, batch.read()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankcore._matrix.view import Cells
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Choice, Job, Method, check_probes
 from rankcore._methods.quadrature import unweighted, weighted
 from rankcore._methods.quadrature.features import Features
@@ -18,12 +18,12 @@ MAX_POOL_CELLS = 1 << 28
 @dataclass
 class Quadrature(Method):
     pool: int | None = None
-    ignores_wild_probes = True
+    ignores_diverged_probes = True
 
-    def check(self, cells: Cells, size: int) -> None:
-        check_probes("quadrature", cells.probes)
+    def check(self, view: MatrixView, size: int) -> None:
+        check_probes("quadrature", view.probes)
         if self.pool is not None:
-            largest = max(size, min(cells.examples, MAX_POOL_CELLS // cells.probes))
+            largest = max(size, min(view.examples, MAX_POOL_CELLS // view.probes))
             self.pool = whole_number("pool", self.pool, size, largest)
 
     def gpu_columns(self, probes: int) -> int | None:

@@ -62,7 +62,7 @@ def examine(
         if not isinstance(given, Iterable | None):
             raise TypeError(f"{name} must be a list, not {given!r}")
     labels = request.own_labels if labels is None else labels
-    size, examples = request.checked_size(size), request.cells.examples
+    size, examples = request.checked_size(size), request.view.examples
     if labels is not None:
         labels = annotation("labels", labels, examples, "examples")
 

@@ -3,7 +3,7 @@
 import math
 
 
-class Shaped:
+class ShapeMixin:
     shape: tuple[int, ...]
 
     def __len__(self) -> int:

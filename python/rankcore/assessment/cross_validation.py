@@ -24,7 +24,7 @@ NESTED_METHODS = ("top-loss", "top-variance")
 RULES = {"initial": type(None), "pairs": str | int | np.integer | None, "pair_weights": str | None}
 
 
-class Trial:
+class CrossValidation:
     """One matrix with its splits, which every size shares."""
 
     def __init__(self, request: Request, groups: Any, splits: int | None, bar: Progress) -> None:
@@ -37,16 +37,16 @@ class Trial:
         self.groups = group_numbers(request, groups)
         splits = None if splits is None else whole_number("splits", splits, 2, 10_000)
         bar.stage("Checking losses")
-        self._cells, kernels = request.settle(bar.report)
-        self.examples = self._cells.examples
-        self.full_scores: NDArray[np.float64] = finite_summary(self._cells, kernels)[0] / self.examples
+        self._view, kernels = request.place(bar.report)
+        self.examples = self._view.examples
+        self.full_scores: NDArray[np.float64] = finite_summary(self._view, kernels)[0] / self.examples
         if not np.ptp(self.full_scores):
             raise ValueError(
                 "all probes have the same mean, so there is no ranking to preserve: add models that differ"
             )
         self.sign = -1 if request.higher_is_better else 1
         rng = self.generator(0)
-        cost = rows_needed(self._cells, request.method, 0) / UNSAMPLED_ROWS
+        cost = rows_needed(self._view, request.method, 0) / UNSAMPLED_ROWS
         self.random = random_splits(self.groups, splits, cost, rng)
         self.stronger = stronger_splits(self.groups, self.sign * self.full_scores, len(self.random) // 6 + 2, rng)
 
@@ -55,11 +55,11 @@ class Trial:
 
     def sample(self, size: int) -> RowSample:
         """Enough rows to select `size` from. They are read again only if more are needed."""
-        count = rows_needed(self._cells, self._request.method, size)
+        count = rows_needed(self._view, self._request.method, size)
         count = max(count, self._request.options.get("pool") or 0)
         if self._sample is None or len(self._sample) < count:
             self._sample, self._shortlists = None, {}
-            self._sample = RowSample(self._cells, count, self.generator(1))
+            self._sample = RowSample(self._view, count, self.generator(1))
         return self._sample
 
     def run(self, splits: list[Split], size: int) -> list[HeldOut]:
