@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import rankcore
-from rankcore.cli import main
+from rankcore.cli import COMMANDS, main
 from synthetic import errors
 
 ERRORS = errors(400, 5)
@@ -78,6 +78,22 @@ def test_info(run, monkeypatch):
     facts = json.loads(run("info --json")[1])
     assert (facts["simd"], facts["version"]) == ("baseline", rankcore.__version__)
     assert "baseline" in run("info")[1]
+
+
+def test_info_shows_the_threads_that_the_environment_asks_for(run, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert json.loads(run("info --json")[1])["threads"] == 3
+
+
+def test_version(run):
+    assert run("--version") == (0, f"rankcore {rankcore.__version__}\n", "")
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_h_is_short_for_help(run, command):
+    status, out, err = run(f"{command} -h")
+    assert (status, out, err) == (0, run(f"{command} --help")[1], "")
+    assert out.startswith(f"Usage: rankcore {command}")
 
 
 def test_demo(run):

@@ -333,9 +333,31 @@ def test_a_containers_quota_limits_the_threads(tmp_path, monkeypatch, groups, fi
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert cores.cpu_quota(tmp_path) == quota
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(cores, "cpu_quota", lambda: quota)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     assert default_threads() == math.ceil(min(quota, 64))
+
+
+@pytest.mark.parametrize(
+    ("value", "threads"),
+    [
+        ("1", 1),
+        (" 3 ", 3),
+        ("4,2", 4),
+        ("12", 12),
+        ("5000", 1024),
+        ("", 8),
+        ("0", 8),
+        ("-2", 8),
+        ("1.5", 8),
+        ("all", 8),
+    ],
+)
+def test_the_default_threads_honour_omp_num_threads(monkeypatch, value, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", value)
+    monkeypatch.setattr("rankcore._kernels.backends.usable_cores", lambda: 8)
+    assert default_threads() == threads
 
 
 def test_a_cache_on_a_full_disk_does_not_stop_the_search():

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import ray
 
 from rankcore._cluster.loopback import NODE_OPTIONS, loopback_only
-from rankcore._kernels.backends import default_threads
+from rankcore._util.cores import usable_cores
 
 ANSWER_SECONDS = 10
 
@@ -34,7 +34,7 @@ def connect(cluster: str) -> None:
 def _initialise(cluster: str) -> None:
     if cluster == "local":
         with loopback_only():
-            ray.init("local", num_cpus=default_threads(), logging_level=logging.ERROR, **NODE_OPTIONS)
+            ray.init("local", num_cpus=usable_cores(), logging_level=logging.ERROR, **NODE_OPTIONS)
         return
     address = urlsplit(f"//{cluster}")
     is_here = address.hostname in ("127.0.0.1", "localhost", "::1")

@@ -16,7 +16,7 @@ from rankcore._matrix.pieces import PIECE_BYTES, mapping_of
 from rankcore._matrix.shards import Shards
 from rankcore._matrix.view import MatrixView
 from rankcore._util.arguments import one_of, whole_number
-from rankcore._util.cores import usable_cores
+from rankcore._util.cores import requested_threads, usable_cores
 from rankcore._util.memory import fits
 from rankcore._util.workers import HERE, Workers
 
@@ -37,7 +37,7 @@ def instruction_set() -> str:
 
 
 def default_threads() -> int:
-    return min(usable_cores(), MAX_THREADS)
+    return min(requested_threads() or usable_cores(), MAX_THREADS)
 
 
 def cpu_kernels() -> _native.CpuKernels:

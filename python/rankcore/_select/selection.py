@@ -92,7 +92,7 @@ def select(
         probe_names: Each probe's name, kept in the coreset.
         loss_kind: What the values are, such as "error" or "cross_entropy", kept in the coreset.
         seed: The same input and seed give the same coreset, with any number of threads.
-        threads: By default, one for each core that the process may use.
+        threads: By default OMP_NUM_THREADS, or else one for each core that the process may use.
         device: "cuda" computes on a GPU where the method has kernels for one; "auto" and "cpu" use the CPU.
         backend: "reference" runs the slow, readable twin of the native kernels.
         cluster: Read shards where they lie, on Ray: "local", "auto" or the address of a cluster's head.

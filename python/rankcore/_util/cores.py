@@ -14,6 +14,12 @@ def usable_cores() -> int:
     return math.ceil(min(cores, cpu_quota()))
 
 
+def requested_threads() -> int | None:
+    """What OMP_NUM_THREADS asks for. Of a list, which is for nested regions, the first counts. Nonsense is ignored."""
+    first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(first) if first.isdecimal() and int(first) > 0 else None
+
+
 @functools.cache
 def cpu_quota(root: Path = Path("/")) -> float:
     """The lowest quota, in cores, of the process's control group and those above it. Infinite if there is none."""

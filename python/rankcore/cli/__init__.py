@@ -3,18 +3,36 @@
 import importlib
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
+from rankcore._version import __version__
+
 # Each module here, but for the shared options, holds the command of its own name.
 COMMANDS = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "options"]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print("rankcore", __version__)
+        raise typer.Exit
+
+
+def _global_options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Having a callback also keeps a lone command a subcommand."""
 
 
 def _app(first_argument: str) -> typer.Typer:
     """Imports only the command that is asked for, since some take long to load."""
     app = typer.Typer(
         help="Pick a small evaluation subset on which unseen models rank as on the full set.",
-        callback=lambda: None,  # Keeps a lone command a subcommand.
+        callback=_global_options,
+        context_settings={"help_option_names": ["-h", "--help"]},
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,

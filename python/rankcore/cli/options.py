@@ -45,7 +45,7 @@ class MatrixOptions:
     third_axis: ThirdAxis = None
     labels: Labels = None
     gradients: Gradients = None
-    threads: Annotated[int | None, Option(help="By default, one for each core.")] = None
+    threads: Annotated[int | None, Option(help="By default OMP_NUM_THREADS, or else one for each core.")] = None
     progress: ShowProgress = None
 
 
