@@ -5,6 +5,8 @@ import timeit
 
 import pytest
 
+from tests.support.synthetic import stacked
+
 RATIOS = []
 
 
@@ -31,6 +33,11 @@ def race(benchmark, record):
         return result
 
     return run
+
+
+@pytest.fixture(scope="module")
+def large():
+    return stacked(10_000_000, 64)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rankcore
-from synthetic import cross_entropies
+from tests.support.synthetic import cross_entropies
 
 
 @pytest.fixture(scope="module")

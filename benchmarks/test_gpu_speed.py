@@ -8,6 +8,8 @@ import pytest
 import rankcore
 from rankcore.bench.synthetic import cross_entropies
 
+pytestmark = pytest.mark.gpu
+
 SPLIT = {"objective": "split", "concave": "sqrt"}
 ROOTS_PER_MULTIPROCESSOR_CYCLE = 16
 

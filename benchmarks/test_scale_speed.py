@@ -69,10 +69,11 @@ def test_shards_beside_one_read(race, record):
     record(f"{rows:,} rows: {private:.0f} MiB of private memory, {resident:.0f} MiB with mapped files")
 
 
+@pytest.mark.ray
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_two_ray_workers_beside_two_threads(race, nodes):
     pytest.importorskip("ray")
-    from ray_cluster import two_cores
+    from tests.support.ray_cluster import two_cores
 
     with shards_of_errors(round(20_000_000 * SCALE)) as folder, two_cores(["."] * nodes) as cluster:
         here = rankcore.select(folder, SIZE, threads=2)

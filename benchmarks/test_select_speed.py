@@ -9,17 +9,7 @@ import pytest
 
 import rankcore
 from rankcore._kernels.backends import cpu_kernels
-from synthetic import cross_entropies
-
-
-def stacked(n, probes, dtype=np.float32):
-    losses = np.concatenate([cross_entropies(100_000, probes)] * (n // 100_000))
-    return (losses > 0.7).view(np.uint8) if dtype == np.uint8 else losses.astype(dtype, copy=False)
-
-
-@pytest.fixture(scope="module")
-def large():
-    return stacked(10_000_000, 64)
+from tests.support.synthetic import cross_entropies, stacked
 
 
 @pytest.mark.parametrize("weighted", [True, False])

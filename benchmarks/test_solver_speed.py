@@ -1,17 +1,10 @@
 import numpy as np
-import pytest
 
 import rankcore
 from rankcore._kernels.backends import cpu_kernels
 from rankcore._kernels.reference import ReferenceKernels
 from rankcore._matrix.view import MatrixView
-from test_select_speed import stacked
-from test_solvers import each_solver
-
-
-@pytest.fixture(scope="module")
-def large():
-    return stacked(10_000_000, 64)
+from tests.support.solvers import each_solver
 
 
 @each_solver

@@ -1,0 +1,136 @@
+import csv
+import dataclasses
+import json
+import os
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rankcore
+from tests.support import FIXTURES
+from tests.support.synthetic import cross_entropies
+
+LOSSES = cross_entropies(500, 4)
+
+
+@pytest.fixture
+def coreset():
+    ids = [f"=image-{row}é" for row in range(500)]
+    return rankcore.select(LOSSES, 20, seed=2**63, example_ids=ids, probe_names=list("abcd"), loss_kind="nll", pool=90)
+
+
+def test_score(coreset):
+    chosen = LOSSES[coreset.indices]
+    np.testing.assert_allclose(coreset.score(chosen), coreset.offset + coreset.scale * (coreset.weights @ chosen))
+    single = coreset.score(chosen[:, 1].tolist())
+    assert isinstance(single, float) and single == pytest.approx(coreset.score(chosen)[1])
+
+
+def test_score_refusals(coreset):
+    with pytest.raises(ValueError, match=r"pass losses\[coreset.indices\]"):
+        coreset.score(LOSSES)
+    with pytest.raises(ValueError, match="NaN at row 3, column 0"):
+        coreset.score(np.where(np.arange(20) == 3, np.nan, 0))
+
+
+def test_rows_that_say_they_are_out_of_order_are_refused(coreset):
+    frame = pd.DataFrame(LOSSES[coreset.indices], index=coreset.example_ids)
+    np.testing.assert_allclose(coreset.score(frame), coreset.score(frame.to_numpy()))
+    for shuffled in frame[::-1], frame[0][::-1]:
+        with pytest.raises(ValueError, match="another order"):
+            coreset.score(shuffled)
+
+
+def test_round_trip(coreset, tmp_path):
+    coreset.save(tmp_path / "subset")
+    assert rankcore.load(tmp_path / "subset") == coreset == pickle.loads(pickle.dumps(coreset))
+    assert coreset != dataclasses.replace(coreset, options={})
+    assert [path.name for path in tmp_path.iterdir()] == ["subset"]
+
+
+def test_format_version_1_still_opens():
+    coreset = rankcore.load(FIXTURES / "coreset_v1.npz")
+    assert coreset == rankcore.Coreset(
+        indices=[7, 2, 9],
+        weights=[0.5, 0.25, 0.25],
+        n=12,
+        offset=0.125,
+        scale=0.5,
+        method="quadrature",
+        options={"weighted": True, "pool": 6},
+        seed=3,
+        higher_is_better=True,
+        loss_kind="accuracy",
+        example_ids=["h", "c", "é"],
+        probe_names=("small", "large"),
+    )
+    assert coreset.score([1, 0, 1]) == 0.5
+
+
+def test_a_failed_write_keeps_the_old_file(coreset, tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / "subset.npz"
+    path.write_bytes(b"old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match=r"No space.*subset\.npz"):
+        coreset.save(path)
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
+
+
+def test_damage_is_refused_or_harmless(coreset, tmp_path):
+    path = tmp_path / "subset.npz"
+    coreset.save(path)
+    whole = path.read_bytes()
+    for at in range(0, len(whole), 13):
+        path.write_bytes(whole[:at])
+        with pytest.raises(ValueError, match="truncated or damaged"):
+            rankcore.load(path)
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        try:
+            loaded = rankcore.load(path)
+        except ValueError:
+            continue
+        assert loaded == coreset
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"losses": LOSSES}, "not a file written by"),
+        ({"metadata": np.array({}, object)}, "not a file written by"),
+        ({"metadata": json.dumps({"format": "rankcore-coreset", "version": 3})}, "version 3.*upgrade"),
+    ],
+)
+def test_foreign_and_newer_files_are_refused(tmp_path, arrays, message):
+    np.savez(tmp_path / "file.npz", **arrays)
+    with pytest.raises(ValueError, match=message):
+        rankcore.load(tmp_path / "file.npz")
+
+
+@pytest.mark.parametrize(
+    "change", [{"indices": [1, 1]}, {"indices": [0, 5]}, {"weights": [1.5, -0.5]}, {"weights": [1, 1]}, {"scale": 0}]
+)
+def test_an_inconsistent_coreset_is_refused(change):
+    with pytest.raises(ValueError, match="a coreset's"):
+        rankcore.Coreset(**{"indices": [0, 1], "weights": [0.5, 0.5], "n": 5} | change)
+
+
+def test_csv_carries_weights_and_keeps_ids_as_text(coreset, tmp_path):
+    coreset.export(tmp_path / "subset.csv")
+    rows = list(csv.DictReader((tmp_path / "subset.csv").read_text("utf-8").splitlines()))
+    assert [(int(row["index"]), float(row["weight"]), row["id"]) for row in rows] == [
+        (index, weight, f"'=image-{index}é") for index, weight in zip(coreset.indices, coreset.weights, strict=True)
+    ]
+
+
+def test_json_is_enough_to_score(coreset, tmp_path):
+    coreset.export(tmp_path / "subset.json")
+    saved = json.loads((tmp_path / "subset.json").read_text())
+    scores = saved["offset"] + saved["scale"] * (saved["weights"] @ LOSSES[saved["indices"]])
+    np.testing.assert_allclose(scores, coreset.score(LOSSES[coreset.indices]))
+    with pytest.raises(ValueError, match=r"\.csv or \.json"):
+        coreset.export(tmp_path / "subset.xlsx")

@@ -1,0 +1,78 @@
+"""The native kernels against the reference and against plain numpy, on each instruction set."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rankcore
+from rankcore import _native
+from rankcore._kernels.reference import ReferenceKernels
+from rankcore._kernels.summary import normalise
+from rankcore._matrix.view import MatrixView
+from tests.support.synthetic import matrices
+
+
+@given(matrices())
+def test_summary(kernels, losses):
+    sums, low, high, bad_row = kernels.summarize(MatrixView(losses))
+    np.testing.assert_allclose(sums, losses.sum(0, dtype=np.float64), rtol=1e-12)
+    assert (low, high, bad_row) == (losses.min(), losses.max(), -1)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_every_narrow_float_is_decoded(kernels, dtype):
+    values = np.arange(2**16, dtype=np.uint16).view(dtype)
+    with np.errstate(invalid="ignore"):
+        wide = values.astype(np.float64)
+    finite = np.isfinite(wide)
+    np.testing.assert_array_equal(kernels.summarize(MatrixView(values[finite][None]))[0], wide[finite])
+    assert all(kernels.summarize(MatrixView(value.reshape(1, 1)))[3] == 0 for value in values[~finite][::37])
+
+
+@given(matrices(), st.booleans())
+def test_profiles(kernels, losses, higher_is_better):
+    matrix = normalise(MatrixView(losses), higher_is_better, kernels)
+    rows = np.random.default_rng(0).permutation(len(losses))
+    profiles = kernels.profile_rows(matrix, matrix.best_first, rows)
+    np.testing.assert_array_equal(profiles, ReferenceKernels.profile_rows(matrix, matrix.best_first, rows))
+    ranked = matrix.rows(rows)[:, matrix.best_first]
+    expected = [ranked.mean(1), ranked.var(1), ranked[:, : max(2, matrix.probes // 2)].var(1)]
+    leaders = ranked[:, : max(2, matrix.probes // 4)]
+    expected += [leaders.mean(1), leaders.var(1)]
+    np.testing.assert_allclose(profiles[[0, 1, 2, 4, 5]], expected, rtol=1e-4, atol=1e-6)
+
+
+@given(st.integers(1, 3000), st.integers(1, 40), st.integers(0, 2**32))
+def test_each_forward_pick_cuts_the_ridge_residual_most(kernels, rows, dimensions, seed):
+    rng = np.random.default_rng(seed)
+    features, target = rng.standard_normal((rows, dimensions), np.float32), rng.standard_normal(dimensions)
+    picks = kernels.forward_selection(features, target, min(rows, 12))
+    np.testing.assert_array_equal(picks, ReferenceKernels.forward_selection(features, target, len(picks)))
+
+    wide = features.astype(np.float64)
+    earlier = wide[picks[:-1]]
+    solved = np.linalg.solve(np.eye(dimensions) + earlier.T @ earlier, wide.T).T
+    gains = (solved @ target) * np.abs(solved @ target) / (1 + (solved * wide).sum(1))
+    assert gains[picks[-1]] == pytest.approx(np.delete(gains, picks[:-1]).max(), rel=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"weighted": False}, {"method": "top-loss"}, {"method": "top-variance"}])
+@given(matrices(), st.floats(0, 1), st.integers(0, 2**64 - 1))
+def test_backends_agree(kernels, options, losses, share, seed):
+    size = max(1, int(share**3 * len(losses)))
+    native = rankcore.select(losses, size, seed=seed, **options)
+    reference = rankcore.select(losses, size, seed=seed, backend="reference", **options)
+    np.testing.assert_array_equal(native.indices, reference.indices)
+    np.testing.assert_allclose(native.weights, reference.weights, rtol=1e-6)
+
+
+def test_unknown_instruction_set_is_refused(monkeypatch):
+    monkeypatch.setenv("RANKCORE_SIMD", "mmx")
+    with pytest.raises(ValueError, match="runs only: baseline"):
+        rankcore.select(np.eye(3), 1)
+
+
+def test_a_path_that_has_never_run_is_not_the_default():
+    assert _native.choose_instruction_set("") != "avx512"
