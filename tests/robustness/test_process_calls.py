@@ -256,6 +256,7 @@ def test_threads_forks_and_one_core_change_no_result(prepare, tmp_path):
     def on_one_core():
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+            os.environ.pop("OMP_NUM_THREADS", None)
             assert default_threads() == 1
         assert call(0) == alone[0]
 
