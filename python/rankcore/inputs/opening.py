@@ -3,7 +3,8 @@
 import os
 from typing import Any
 
-from rankcore._matrix.table import LossTable, ProbeLosses
+from rankcore._matrix.probe_losses import ProbeLosses
+from rankcore._matrix.table import LossTable
 from rankcore._util.workers import HERE, Workers
 from rankcore.store.reader import LossStore
 

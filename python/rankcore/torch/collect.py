@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from rankcore._cluster import workers_for
-from rankcore._matrix.table import ProbeLosses
+from rankcore._matrix.probe_losses import ProbeLosses
 from rankcore._util.arguments import flag, seed_number, whole_number
 from rankcore._util.atomic import PathLike
 from rankcore._util.memory import available_bytes

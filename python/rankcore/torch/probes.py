@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from rankcore._cluster import workers_for
-from rankcore._matrix.table import ProbeLosses
+from rankcore._matrix.probe_losses import ProbeLosses
 from rankcore._util.arguments import seed_number, whole_number
 from rankcore._util.atomic import PathLike
 from rankcore.search.spaces import Space, sample_distinct
