@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from rankcore._matrix.device_array import gpu_of
 from rankcore._matrix.shards import Shards
 
+MOST_PADDING = 16  # These many characters take as much memory as a string object does.
+
 
 def to_numpy(values: Any) -> NDArray[Any]:
     torch = sys.modules.get("torch")
@@ -46,6 +48,8 @@ def numbers(name: str, values: Any) -> NDArray[Any]:
 
 def annotation(name: str, values: Any, length: int, of: str) -> NDArray[Any]:
     """One number or string for each example or probe. Those in shards stay there."""
+    if isinstance(values, list | tuple) and values and isinstance(values[0], str):
+        values = as_sortable(np.array(values, object))
     array: NDArray[Any] = cast(Any, values) if isinstance(values, Shards) else to_numpy(values)
     if array.shape != (length,):
         found = f"has shape {array.shape}" if array.ndim else f"is one {type(values).__name__}: pass a list"
@@ -54,11 +58,13 @@ def annotation(name: str, values: Any, length: int, of: str) -> NDArray[Any]:
 
 
 def pandas_ids(values: Any) -> NDArray[Any] | None:
-    """The index of a Series or DataFrame, unless it just counts the rows."""
+    """The index of a Series or DataFrame, unless it has no name and just counts the rows."""
     if not hasattr(values, "iloc"):
         return None
-    ids = without_objects(np.asarray(values.index))
-    return None if ids.dtype.kind in "iu" and np.array_equal(ids, np.arange(len(ids))) else ids
+    index = values.index
+    ids = as_sortable(np.asarray(index.map(lambda key: "/".join(map(str, key))) if index.nlevels > 1 else index))
+    counts = index.name is None and ids.dtype.kind in "iu" and np.array_equal(ids, np.arange(len(ids)))
+    return None if counts else ids
 
 
 def row_numbers(name: str, rows: Any, n: int | None, *, distinct: bool = False) -> NDArray[np.int64]:
@@ -79,14 +85,23 @@ def row_numbers(name: str, rows: Any, n: int | None, *, distinct: bool = False) 
     return listed.astype(np.int64)
 
 
-def without_objects(array: NDArray[Any]) -> NDArray[Any]:
-    """The same entries in a type that sorts, and saves without a pickle."""
-    if array.dtype.kind == "O" and all(isinstance(entry, int) and abs(entry) < 2**63 for entry in array):
-        return array.astype(np.int64)
+def as_sortable(array: NDArray[Any]) -> NDArray[Any]:
+    """The same entries as numbers or text. Text stays in objects if padding it to one width would waste memory."""
+    if array.dtype.kind in "biufU":
+        return array
     if array.dtype.kind == "S":
         return np.char.decode(array, "utf-8", "backslashreplace")
-    return (
-        array
-        if array.dtype.kind in "biufU"
-        else np.array(array.astype(object if array.dtype.kind == "T" else str).tolist(), str)
-    )
+    if array.dtype.kind == "O" and all(
+        isinstance(entry, int | np.integer) and abs(int(entry)) < 2**63 for entry in array
+    ):
+        return array.astype(np.int64)
+    entries = array.tolist() if array.dtype.kind in "OT" else array.astype(str).tolist()
+    texts = [entry.decode("utf-8", "backslashreplace") if isinstance(entry, bytes) else str(entry) for entry in entries]
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    return np.array(texts, object if len(texts) and lengths.max() > 2 * lengths.mean() + MOST_PADDING else str)
+
+
+def without_objects(array: NDArray[Any]) -> NDArray[Any]:
+    """The same entries in a type that saves without a pickle."""
+    array = as_sortable(array)
+    return array.astype(str) if array.dtype.kind == "O" else array

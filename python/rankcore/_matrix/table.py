@@ -1,39 +1,86 @@
 """What every reader returns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._matrix.direction import direction_of, shared_direction
+from rankcore._util.arguments import flag
+
 
 @dataclass(frozen=True, eq=False)
 class LossTable:
-    """A loss matrix with what its source says about the rows and columns.
+    """A loss matrix with what its source says about the rows and columns. Every call that takes losses takes one.
 
-    Ids and labels are 1-D arrays of numbers or unicode, so that they can be saved without pickling.
+    Attributes:
+        losses: An array with a row for each example and a column for each probe. That of a folder of shards stays on
+            disk, as do its ids and labels, and gives copies of the rows that it is indexed with.
+        example_ids: Each example's id, as a number or text.
+        probe_names: Each probe's name.
+        labels: Each example's class.
+        loss_kind: What the values are, such as "error" or "accuracy".
+        groups: Each probe's group of related probes. Only cross-validation reads it, and checks it.
+        example_digests: A hash of each example's content, where the losses were collected from a dataset.
+        value_name: What the source calls all the values: the name of their array, Series, column or file.
+        left_out: The source's columns and rows that are neither probes nor examples, each with the reason.
+
+    Example:
+        >>> LossTable(np.eye(2), probe_names=("resnet_accuracy", "vit_accuracy")).higher_is_better()
+        True
     """
 
     losses: Any
-    """An array or, like the ids and labels beside it, `Shards`."""
     example_ids: Any = None
     probe_names: tuple[str, ...] | None = None
     labels: Any = None
     loss_kind: str | None = None
     groups: Any = None
-    """Each probe's group of related probes. Only cross-validation reads it, and checks it."""
     example_digests: NDArray[np.uint64] | None = None
-    """A hash of each example's content, where the losses were collected from a dataset."""
+    value_name: str | None = None
+    left_out: tuple[str, ...] = ()
+
+    def stated_direction(self) -> bool | None:
+        """Tell what the table itself says of its direction, by its `loss_kind`, `value_name` or `probe_names`.
+
+        Returns:
+            True if it calls its values accuracies, scores or rewards, False if it calls them losses or errors, and
+            None if it says neither.
+
+        Raises:
+            ValueError: If only some of the probes' names say that higher is better.
+        """
+        # Files hold any values under the name "losses", since that is the name which the readers look for.
+        for name in self.loss_kind, None if self.value_name == "losses" else self.value_name:
+            if (said := direction_of(name)) is not None:
+                return said
+        return shared_direction(() if self.probe_names is None else [str(name) for name in self.probe_names])
+
+    def higher_is_better(self, given: bool | None = None) -> bool:
+        """Decide the direction in which the values are ranked.
+
+        Args:
+            given: The caller's own `higher_is_better`, which wins unless it is None.
+
+        Returns:
+            Whether higher values are better. They are not if neither the caller nor the table says so.
+        """
+        return bool(self.stated_direction()) if given is None else flag("higher_is_better", given)
 
     def transposed(self) -> "LossTable":
-        """The table as read when its examples are columns: the names of rows and columns change places."""
-        return LossTable(
-            self.losses,
-            None if self.probe_names is None else np.array(self.probe_names),
-            None if self.example_ids is None else tuple(map(str, np.asarray(self.example_ids))),
-            loss_kind=self.loss_kind,
-            groups=self.groups,
+        """Take the table's columns for its examples.
+
+        Returns:
+            A table with the same `losses`, in which the names of rows and columns have changed places.
+        """
+        return replace(
+            self,
+            example_ids=None if self.probe_names is None else np.array(self.probe_names),
+            probe_names=None if self.example_ids is None else tuple(map(str, np.asarray(self.example_ids))),
+            labels=None,
+            example_digests=None,
         )
 
 

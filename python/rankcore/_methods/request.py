@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rankcore._cluster import workers_for
 from rankcore._coreset.comparison import error_inflation
@@ -15,6 +15,7 @@ from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import ThirdAxis, arrange
 from rankcore._matrix.arrays import annotation, without_objects
 from rankcore._matrix.diverged import without_diverged
+from rankcore._matrix.ids import require_distinct
 from rankcore._matrix.view import MatrixView
 from rankcore._methods import create_method, option_names
 from rankcore._methods.base import Job
@@ -22,7 +23,8 @@ from rankcore._methods.calibration import calibrate
 from rankcore._util.arguments import flag, optional_text, seed_number, whole_number
 from rankcore._util.blas import single_threaded_blas
 from rankcore._util.progress import Progress
-from rankcore.inputs.opening import as_table
+from rankcore.inputs.matching import EntriesLike, lined_up
+from rankcore.inputs.opening import LossesLike, as_table
 
 
 @dataclass(frozen=True)
@@ -42,20 +44,22 @@ class Request:
     own_labels: Any
     own_groups: Any
     """The labels and groups that came with the losses, which those given as arguments override."""
+    pandas_index: Any = None
+    """That of the examples, if the losses were a DataFrame."""
 
     @classmethod
     def checked(
         cls,
-        losses: Any,
+        losses: LossesLike,
         *,
         method: str,
         weighted: bool = True,
-        higher_is_better: bool = False,
+        higher_is_better: bool | None = None,
         example_axis: int | None = None,
         third_axis: ThirdAxis | None = None,
-        labels: Any = None,
-        example_ids: Any = None,
-        probe_names: Any = None,
+        labels: EntriesLike | None = None,
+        example_ids: EntriesLike | None = None,
+        probe_names: ArrayLike | None = None,
         loss_kind: str | None = None,
         seed: int = 0,
         threads: int | None = None,
@@ -73,33 +77,47 @@ class Request:
         view = placement.in_pieces(arrange(placement.admit(table.losses), example_axis, third_axis))
         loss_kind = optional_text("loss_kind", table.loss_kind if loss_kind is None else loss_kind)
 
-        example_ids = table.example_ids if example_ids is None else example_ids
+        index = getattr(losses, "columns" if example_axis else "index") if hasattr(losses, "iloc") else None
+        ids = lined_up("example_ids", example_ids, table.example_ids, view.examples, index)
+        ids = table.example_ids if ids is None else ids
+        if ids is not None:
+            ids = annotation("example_ids", ids, view.examples, "examples")
         if example_ids is not None:
-            example_ids = annotation("example_ids", example_ids, view.examples, "examples")
+            require_distinct("example_ids", ids)
         named = np.shape(table.losses)[0 if example_axis else 1] if third_axis else view.probes
-        probe_names = table.probe_names if probe_names is None else probe_names
-        if probe_names is not None:
-            probe_names = tuple(map(str, annotation("probe_names", probe_names, named, "probes")))
+        names: Any = table.probe_names if probe_names is None else probe_names
+        if names is not None:
+            names = tuple(map(str, annotation("probe_names", names, named, "probes")))
+        table = replace(table, loss_kind=loss_kind)
+        if higher_is_better is None:
+            higher_is_better = table.stated_direction()  # New names for the probes do not change what they hold.
         return cls(
             view=view,
             placement=placement,
             method=method,
             options={},
             weighted=flag("weighted", weighted),
-            higher_is_better=flag("higher_is_better", higher_is_better),
+            higher_is_better=replace(table, probe_names=names).higher_is_better(higher_is_better),
             seed=seed_number(seed),
             loss_kind=loss_kind,
-            example_ids=example_ids,
-            probe_names=probe_names,
+            example_ids=ids,
+            probe_names=names,
             named_probes=named,
             own_labels=table.labels,
             own_groups=table.groups,
+            pandas_index=index,
         ).with_method(method, labels, options)
+
+    def for_examples(self, name: str, values: Any) -> Any:
+        """Labels or gradients in the order of the examples, where both have ids."""
+        return lined_up(name, values, self.example_ids, self.view.examples, self.pandas_index)
 
     def with_method(self, method: str, labels: Any, options: dict[str, Any]) -> Self:
         """The same input, for this method with these options of its own."""
         if labels is not None or "labels" in option_names(method):
-            options = options | {"labels": self.own_labels if labels is None else labels}
+            options = options | {"labels": self.own_labels if labels is None else self.for_examples("labels", labels)}
+        if "gradients" in options:
+            options = options | {"gradients": self.for_examples("gradients", options["gradients"])}
         if self.placement.workers.remote and method == "greedy":
             # So that cross-validation, which runs here, has the same objective.
             options = {"optimizer": "lazy"} | options

@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from rankcore._matrix.arrays import annotation, without_objects
+from rankcore._matrix.arrays import annotation, as_sortable
 from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Choice, Job, Method
 from rankcore._methods.sampling import members_by_group, round_quotas
@@ -18,7 +18,7 @@ class Stratified(Method):
     def check(self, view: MatrixView, size: int) -> None:
         if self.labels is None:
             raise ValueError("method 'stratified' needs labels, one for each example")
-        self.labels = without_objects(np.asarray(annotation("labels", self.labels, view.examples, "examples")))
+        self.labels = as_sortable(np.asarray(annotation("labels", self.labels, view.examples, "examples")))
         if self.labels.dtype.kind == "f" and np.isnan(self.labels).any():
             raise ValueError(f"labels has NaN at row {np.argmax(np.isnan(self.labels))}: give every example a class")
 

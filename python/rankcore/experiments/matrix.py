@@ -79,7 +79,7 @@ def checked_matrix(
     groups: Any = None,
     labels: Any = None,
     gradients: Any = None,
-    higher_is_better: bool = False,
+    higher_is_better: bool | None = None,
     example_axis: int | None = None,
     third_axis: Any = None,
 ) -> tuple[Matrix, dict[str, object]]:
@@ -95,7 +95,7 @@ def checked_matrix(
     if not np.ptp(finite_summary(view, request.placement.host_kernels())[0]):
         raise ValueError("all models have the same mean, so there is no ranking to preserve: add models that differ")
     labels = request.options["labels"]
-    gradients = None if gradients is None else numbers("gradients", gradients)
+    gradients = None if gradients is None else numbers("gradients", request.for_examples("gradients", gradients))
     design = Design(view.examples, groups, seed, {"labels": labels, "gradients": gradients})
     classes = None if labels is None else np.unique(without_objects(np.asarray(labels)), return_inverse=True)[1]
     subject: dict[str, object] = {

@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rankcore._matrix.arrays import as_sortable
+
 NUMBER = r"(?i)^([-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)|true|false)$"
 MISSING = r"(?i)^(|-+|\?|#?n/?a|<na>|nan|null|none)$"
 
@@ -126,8 +128,8 @@ class Column:
                 return values
         return self.to_text()
 
-    def to_text(self) -> NDArray[np.str_]:
-        return np.asarray(self.cells.cast(pa.large_string()).fill_null("").to_numpy(), dtype=np.str_)
+    def to_text(self) -> NDArray[Any]:
+        return as_sortable(self.cells.cast(pa.large_string()).fill_null("").to_numpy())
 
     def bad_cell(self, row: int, row_in_file: int | None = None) -> ValueError:
         cell = self.cells[row].as_py()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rankcore._matrix.arrays import pandas_ids
 from rankcore._matrix.table import LossTable
 
 if TYPE_CHECKING:
@@ -23,15 +24,34 @@ INDEX_TITLE = "Unnamed: 0"
 
 def from_frame(frame: Any) -> LossTable:
     """Read a pandas or polars DataFrame or a pyarrow Table. A non-default pandas index gives the example ids."""
-    import pyarrow as pa
-
     from rankcore.inputs.roles import ColumnChoices
 
+    return from_arrow(_to_arrow(frame), ColumnChoices())
+
+
+def frame_entries(name: str, frame: Any, *, several: bool) -> tuple[Any, Any]:
+    """What a DataFrame of labels, groups or gradients holds beside its id column, and that column if there is one."""
+    from rankcore.inputs.cells import Column
+    from rankcore.inputs.roles import Role, role_of_title
+
+    table = _to_arrow(frame.reset_index(drop=True) if hasattr(frame, "iloc") else frame)
+    columns = [Column(title, at, table.column(at)) for at, title in enumerate(table.column_names)]
+    ids = next((column for column in columns if role_of_title(column.title) is Role.ID), None)
+    if not several and len(columns) <= 2:
+        ids = (ids or columns[0]) if len(columns) == 2 else None
+    entries = [column for column in columns if column is not ids]
+    if not entries or (len(entries) > 1 and not several):
+        raise ValueError(f"{name} has {len(columns)} columns: keep only that of the {name}, and that of the ids")
+    values = np.column_stack([each.numbers.to_numpy() for each in entries]) if several else entries[0].to_keys()
+    return values, None if ids is None else ids.to_keys()
+
+
+def _to_arrow(frame: Any) -> pa.Table:
+    import pyarrow as pa
+
     if hasattr(frame, "iloc"):
-        table = _pandas_to_arrow(frame)
-    else:
-        table = pa.table(frame) if isinstance(frame, pa.Table | pa.RecordBatch) else frame.to_arrow()
-    return from_arrow(table, ColumnChoices())
+        return _pandas_to_arrow(frame)
+    return pa.table(frame) if isinstance(frame, pa.Table | pa.RecordBatch) else frame.to_arrow()
 
 
 def classified(
@@ -82,12 +102,9 @@ def _pandas_to_arrow(frame: Any) -> pa.Table:
 
     titles = [str(title) for title in frame.columns]
     arrays = [convert(series) for _, series in frame.items()]
-    index = frame.index
-    if index.nlevels > 1:
-        return pa.table([*arrays, pa.array(["/".join(map(str, key)) for key in index])], [*titles, INDEX_TITLE])
-    if index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index))):
+    if (ids := pandas_ids(frame)) is None:
         return pa.table(arrays, titles)
-    return pa.table([*arrays, convert(index.to_series())], [*titles, _index_title(index.name)])
+    return pa.table([*arrays, pa.array(ids)], [*titles, _index_title(frame.index.name)])
 
 
 def _with_pandas_index_titled(table: pa.Table, keep: str | None) -> pa.Table:

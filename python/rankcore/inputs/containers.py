@@ -107,6 +107,7 @@ def pick_losses(arrays: Arrays, key: str | None) -> LossTable:
         labels=_vector(arrays, ("labels",)),
         loss_kind=str(kind) if (kind := arrays.get("loss_kind")) is not None and kind.ndim == 0 else None,
         groups=arrays.get("groups"),
+        value_name=key,
     )
 
 

@@ -1,15 +1,31 @@
 """The one place where a `losses` argument is opened."""
 
 import os
-from typing import Any
+from typing import Any, TypeAlias
 
+from numpy.typing import ArrayLike
+
+from rankcore._matrix.arrays import pandas_ids
+from rankcore._matrix.ids import require_distinct
 from rankcore._matrix.probe_losses import ProbeLosses
+from rankcore._matrix.shards import Shards
 from rankcore._matrix.table import LossTable
 from rankcore._util.workers import HERE, Workers
 from rankcore.store.reader import LossStore
 
+LossesLike: TypeAlias = ArrayLike | os.PathLike[str] | LossTable | LossStore
+"""An array, tensor, DataFrame or list of rows; the path of a file or folder; or a table or store that is open."""
 
-def as_table(losses: Any, workers: Workers = HERE) -> LossTable:
+
+def as_table(losses: LossesLike, workers: Workers = HERE) -> LossTable:
+    table = _opened(losses, workers)
+    # The reader of shards checks their ids itself, within a bound on memory.
+    if table.example_ids is not None and not isinstance(table.example_ids, Shards):
+        require_distinct("losses", table.example_ids)
+    return table
+
+
+def _opened(losses: Any, workers: Workers) -> LossTable:
     if isinstance(losses, LossTable):
         return losses
     if isinstance(losses, ProbeLosses):
@@ -26,4 +42,6 @@ def as_table(losses: Any, workers: Workers = HERE) -> LossTable:
         from rankcore.inputs.columns import from_frame
 
         return from_frame(losses)
+    if hasattr(losses, "iloc"):
+        return LossTable(losses, pandas_ids(losses), value_name=None if losses.name is None else str(losses.name))
     return LossTable(losses)

@@ -121,6 +121,7 @@ def open_parquet_shards(files: list[ShardFile], choices: ColumnChoices, workers:
 
     def keys(column: Column) -> Shards:
         as_text, dtype = pa.types.is_large_string(column.cells.type), column.to_keys().dtype
+        dtype = np.dtype(str) if dtype.kind == "O" else dtype
         # Text such as "7" becomes a number where it can. Strings have no one width, so they are held as objects.
         dtype = np.dtype(object) if as_text and dtype.kind != "U" else dtype
         return Shards(
@@ -185,7 +186,7 @@ def _first_rows(names: list[str], wanted: tuple[ShardFile, int]) -> pa.Table:
 def _loss_dtype(stored: pa.DataType) -> np.dtype[Any]:
     stored = stored.value_type if pa.types.is_dictionary(stored) else stored
     is_plain = pa.types.is_integer(stored) or pa.types.is_floating(stored) or pa.types.is_boolean(stored)
-    return np.dtype(stored.to_pandas_dtype() if is_plain else np.float64)
+    return np.dtype(pa.array([], stored).to_numpy(zero_copy_only=False).dtype if is_plain else np.float64)
 
 
 def _pieces(

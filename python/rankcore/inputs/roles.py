@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from rankcore._matrix.direction import words_of
 from rankcore.inputs.cells import MISSING, Column, Kind
 
 # Matched against a whole title, lower-cased and with its words joined by "_".
@@ -169,7 +170,7 @@ def _is_row_index(column: Column) -> bool:
 
 
 def _words(title: str) -> str:
-    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).lower()))
+    return "_".join(words_of(title))
 
 
 def _listed(columns: Sequence[Column]) -> str:

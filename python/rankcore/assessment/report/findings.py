@@ -61,7 +61,7 @@ def examine(
     for name, given in {"sizes": sizes, "baselines": baselines}.items():
         if not isinstance(given, Iterable | None):
             raise TypeError(f"{name} must be a list, not {given!r}")
-    labels = request.own_labels if labels is None else labels
+    labels = request.own_labels if labels is None else request.for_examples("labels", labels)
     size, examples = request.checked_size(size), request.view.examples
     if labels is not None:
         labels = annotation("labels", labels, examples, "examples")

@@ -1,0 +1,50 @@
+"""Whether a name says that higher values are better."""
+
+import re
+from collections.abc import Sequence
+
+# Each pattern is matched against whole words. A model is seldom named with these, so one column is enough to doubt.
+_CLEARLY_HIGHER = r"accs?|\w*accura(cy|cies|te)|(is)?correct(ness|ly)?|scores?|rewards?"
+# These also occur in models' names, as in "mixed_precision", so they count only where all columns agree.
+_HIGHER = (
+    r"f 1|em|match(es)?|pass(ed|es)?|success(es)?|solved|right|wins?|hits?|precision|recall|au(ro)?c|m?iou|dice|bleu"
+    r"|rouge\w*|psnr|ssim|ndcg|mrr|similarity|(log)?likelihoods?|logprobs?"
+)
+_LOWER = r"loss(es)?|err(ors?)?|wrong|incorrect|inaccura\w+|nll|entropy|r?mse|mae|[wc]er|perplexity|ppl|brier|regret"
+_NEGATION = r"neg(ative)?|not|minus"
+
+
+def direction_of(name: str | None) -> bool | None:
+    """True for a name such as "top1_acc", False for one such as "error", and None if it says neither."""
+    # A score can be of anything, as a Brier score is. Otherwise the last word counts, as in "focal_loss_accuracy".
+    words = _found(f"{_LOWER}|{_CLEARLY_HIGHER}|{_HIGHER}", name or "")
+    words.sort(key=lambda word: not word.startswith("score"))
+    if not name or not words:
+        return None
+    negated = bool(_found(_NEGATION, name) or re.match(r"\s*(1\s*)?-", name))
+    return (not re.fullmatch(_LOWER, words[-1])) != negated
+
+
+def shared_direction(names: Sequence[str]) -> bool | None:
+    """What the probes' names say together. It is refused if only some call their values accuracies."""
+    directions = [direction_of(name) for name in names]
+    if directions and all(directions):
+        return True
+    for name, higher in zip(names, directions, strict=True):
+        if higher and _found(_CLEARLY_HIGHER, name):
+            other = next(other for other, said in zip(names, directions, strict=True) if not said)
+            raise ValueError(
+                f"the name {name[:60]!r} says that higher values are better, and {other[:60]!r} does not: keep the "
+                "columns of one kind (--probe-columns), or set higher_is_better (--higher-is-better, --lower-is-better)"
+            )
+    return False if directions and all(said is False for said in directions) else None
+
+
+def words_of(name: str) -> list[str]:
+    """The name's words in lower case, whether separators or capitals set them apart."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _found(pattern: str, name: str) -> list[str]:
+    text = " ".join(re.findall(r"\d+|[^\d ]+", " ".join(words_of(name))))
+    return [match[0] for match in re.finditer(rf"\b({pattern})\b", text)]
