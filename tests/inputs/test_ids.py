@@ -61,6 +61,7 @@ def test_labels_in_any_order_with_extra_rows(form):
 def test_an_index_that_only_numbers_the_rows_is_matched_as_pandas_would():
     frame, labels = FRAME.reset_index(names="id"), pd.Series(LABELS)
     assert stratified(frame.drop(columns="id"), labels.sample(frac=1, random_state=0)) == stratified(ERRORS, LABELS)
+    assert stratified(frame, labels[::-1]) == stratified(ERRORS, LABELS)
     assert stratified(frame[::2], labels[::2]) == stratified(ERRORS[::2], LABELS[::2])
     assert stratified(frame.drop(columns="id")[::-1], labels) == stratified(ERRORS[::-1], LABELS[::-1])
     assert stratified(FRAME, labels) == stratified(ERRORS, LABELS)

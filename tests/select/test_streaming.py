@@ -81,3 +81,13 @@ def test_refusals():
         rankcore.StreamingSelector(5, objective="absolute")
     with pytest.raises(ValueError, match="before the first"):
         rankcore.StreamingSelector(5).result()
+
+
+def test_a_stream_keeps_the_chosen_ids_and_refuses_to_start_over():
+    frame = pd.DataFrame(LOSSES, [f"q{row}" for row in range(len(LOSSES))], list("abcdef"))
+    selector = streamed(frame[start : start + 700] for start in range(0, len(frame), 700))
+    coreset = selector.result()
+    assert coreset.example_ids.tolist() == [f"q{row}" for row in streamed([LOSSES]).result().indices]
+    with pytest.raises(ValueError, match="the id 'q0' more than once"):
+        selector.partial_fit(frame[:700])
+    assert selector.result() == coreset

@@ -91,9 +91,7 @@ def as_sortable(array: NDArray[Any]) -> NDArray[Any]:
         return array
     if array.dtype.kind == "S":
         return np.char.decode(array, "utf-8", "backslashreplace")
-    if array.dtype.kind == "O" and all(
-        isinstance(entry, int | np.integer) and abs(int(entry)) < 2**63 for entry in array
-    ):
+    if array.dtype.kind == "O" and all(isinstance(each, int | np.integer) and abs(int(each)) < 2**63 for each in array):
         return array.astype(np.int64)
     entries = array.tolist() if array.dtype.kind in "OT" else array.astype(str).tolist()
     texts = [entry.decode("utf-8", "backslashreplace") if isinstance(entry, bytes) else str(entry) for entry in entries]

@@ -1,6 +1,6 @@
 """The greedy engine's batched kernel, for users who write their own loop."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,24 +12,43 @@ from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import ThirdAxis, arrange
 from rankcore._matrix.arrays import row_numbers
 from rankcore._methods.greedy.options import ObjectiveKeywords, ObjectiveOptions, voting_rows
-from rankcore._select.keywords import TrackerOptions
-from rankcore._util.arguments import flag, keywords, seed_number, whole_number
-from rankcore.inputs.opening import as_table
+from rankcore._select.keywords import RowsLike, TrackerOptions
+from rankcore._util.arguments import keywords, seed_number, whole_number
+from rankcore.inputs.opening import LossesLike, as_table
 
 
 class GainTracker:
-    """A subset under a pairwise objective. The losses are checked once, and must not change afterwards.
+    """A growing subset under a pairwise objective, which tells what each further row would add.
 
-    `size` is the subset's final size, which the default `cap` and the ceiling of `hinge` depend on. The other options
-    are those of `select` with `method="greedy"`, without the optimizer's.
+    Args:
+        losses: The probes' losses, as for `select`. They are checked once, and must not change afterwards.
+        size: The subset's final size, which the default `cap` and the ceiling of `hinge` depend on.
+        higher_is_better: The values' direction, as for `select`.
+        example_axis: The axis that holds the examples. Needed when there are more columns than rows.
+        third_axis: What the last axis of a 3-D array holds, as for `select`.
+        seed: It sets which pairs of probes are sampled.
+        threads: By default OMP_NUM_THREADS, or else one for each core that the process may use.
+        device: "cuda" computes on a GPU; "auto" and "cpu" use the CPU.
+        backend: "reference" runs the slow, readable twin of the native kernels.
+        **objective: The options of `select` with `method="greedy"`, without the optimizer's.
+
+    Attributes:
+        value: The objective of the rows added so far, less that of the empty set.
+
+    Example:
+        >>> errors = np.random.default_rng(0).random((500, 6)) < np.linspace(0.1, 0.5, 6)
+        >>> tracker = GainTracker(errors, 10)
+        >>> best = tracker.gains().argmax()
+        >>> bool(tracker.add(best)[0] == tracker.value > 0)
+        True
     """
 
     def __init__(
         self,
-        losses: Any,
+        losses: LossesLike,
         size: int,
         *,
-        higher_is_better: bool = False,
+        higher_is_better: bool | None = None,
         example_axis: int | None = None,
         third_axis: ThirdAxis | None = None,
         seed: int = 0,
@@ -38,24 +57,31 @@ class GainTracker:
         backend: Backend = "native",
         **objective: Unpack[ObjectiveKeywords],
     ) -> None:
-        losses = as_table(losses).losses
-        placement = Placement(losses, backend, device, threads)
-        view = arrange(placement.admit(losses), example_axis, third_axis)
+        table = as_table(losses)
+        higher_is_better = (table.transposed() if example_axis == 1 else table).higher_is_better(higher_is_better)
+        placement = Placement(table.losses, backend, device, threads)
+        view = arrange(placement.admit(table.losses), example_axis, third_axis)
         require_few_enough(view.examples)
         size = whole_number("size", size, 1, 2**31)
         options = keywords(ObjectiveOptions, objective)
         options.default_objective(submodular=True)
         options.check_objective(view.probes)
         view, kernels = placement.place(view, options.gpu_columns(view.probes))
-        matrix = normalise(view, flag("higher_is_better", higher_is_better), kernels)
+        matrix = normalise(view, higher_is_better, kernels)
         self._tally = Tally(options.build(matrix, size, seed_number(seed), submodular=False), kernels)
         self._rows = voting_rows(self._tally.objective, matrix.values, matrix.low, matrix.high)
         self._taken = np.zeros(view.examples, bool)
         self.value = 0.0
-        """The objective of the rows added so far, less that of the empty set."""
 
-    def add(self, rows: Any) -> NDArray[np.float64]:
-        """Add a row, or several in order, and return the gain of each."""
+    def add(self, rows: RowsLike) -> NDArray[np.float64]:
+        """Add rows to the subset, one after the other.
+
+        Args:
+            rows: A row number, several in order, a mask or a coreset. None of them may be in the subset already.
+
+        Returns:
+            What each row added to the objective.
+        """
         listed = row_numbers("the subset", rows, len(self._taken), distinct=True)
         if self._taken[listed].any():
             raise ValueError(f"row {listed[self._taken[listed]][0]} is already in the subset")
@@ -64,10 +90,15 @@ class GainTracker:
         self.value += float(gains.sum())
         return gains
 
-    def gains(self, candidates: Any = None, *, exact: bool = True) -> NDArray[np.float64]:
-        """What each candidate, or every row, would add; 0 for a row in the subset.
+    def gains(self, candidates: RowsLike | None = None, *, exact: bool = True) -> NDArray[np.float64]:
+        """Compute what each candidate would add to the objective, without adding it.
 
-        With `exact=False`, `split` and `aligned` give slightly high bounds, several times faster.
+        Args:
+            candidates: Row numbers, a mask or a coreset. By default, every row is a candidate.
+            exact: With False, `split` and `aligned` give slightly high bounds, several times faster.
+
+        Returns:
+            One gain for each candidate, which is 0 for a row in the subset.
         """
         listed = None if candidates is None else row_numbers("candidates", candidates, len(self._taken))
         gains = (self._tally.gains if exact else self._tally.gain_bounds)(self._rows, listed)
@@ -76,19 +107,36 @@ class GainTracker:
 
 
 def marginal_gains(
-    losses: Any,
-    subset: Any,
-    candidates: Any = None,
+    losses: LossesLike,
+    subset: RowsLike,
+    candidates: RowsLike | None = None,
     *,
     size: int | None = None,
     exact: bool = True,
     **options: Unpack[TrackerOptions],
 ) -> NDArray[np.float64]:
-    """What each candidate, or every row, would add to the objective of `subset`.
+    """Compute what each candidate would add to the objective of a subset.
 
-    `size` defaults to one more than the subset has. Each call checks all the losses: in a loop, use a `GainTracker`.
+    Each call checks all the losses. In a loop, use a `GainTracker`.
+
+    Args:
+        losses: The probes' losses, as for `select`.
+        subset: The rows chosen so far, as row numbers, a mask or a coreset.
+        candidates: The rows to try, in the same forms. By default, every row is a candidate.
+        size: The subset's final size, by default one more than it has.
+        exact: With False, `split` and `aligned` give slightly high bounds, several times faster.
+        **options: The other options of `GainTracker`.
+
+    Returns:
+        One gain for each candidate, which is 0 for a row in the subset.
+
+    Example:
+        >>> errors = np.random.default_rng(0).random((500, 6)) < np.linspace(0.1, 0.5, 6)
+        >>> gains = marginal_gains(errors, [3, 7])
+        >>> gains.shape, float(gains[3])
+        ((500,), 0.0)
     """
-    subset = row_numbers("the subset", subset, None)
-    tracker = GainTracker(losses, len(subset) + 1 if size is None else size, **options)
-    tracker.add(subset)
+    chosen = row_numbers("the subset", subset, None)
+    tracker = GainTracker(losses, len(chosen) + 1 if size is None else size, **options)
+    tracker.add(chosen)
     return tracker.gains(candidates, exact=exact)

@@ -1,16 +1,24 @@
 """The keywords of `select` and its relatives, for type checkers. `Request.checked` holds the defaults."""
 
-from typing import Any, Literal, TypedDict
+from collections.abc import Set
+from typing import Literal, TypeAlias, TypedDict
 
+from numpy.typing import ArrayLike
+
+from rankcore._coreset.coreset import Coreset
 from rankcore._kernels.backends import Backend, Device
 from rankcore._matrix.arranging import ThirdAxis
 from rankcore._methods.greedy.options import ObjectiveKeywords
+from rankcore.inputs.matching import EntriesLike
+
+RowsLike: TypeAlias = ArrayLike | Set[int] | Coreset
+"""One row number or several, a mask with an entry for each row, or a coreset."""
 
 
 class MatrixOptions(TypedDict, total=False):
-    """What the losses mean, and where the work on them runs."""
+    """These say what the losses mean, and where the work on them runs."""
 
-    higher_is_better: bool
+    higher_is_better: bool | None
     example_axis: Literal[0, 1] | None
     third_axis: ThirdAxis | None
     seed: int
@@ -21,8 +29,8 @@ class MatrixOptions(TypedDict, total=False):
 
 class SharedOptions(MatrixOptions, total=False):
     weighted: bool
-    example_ids: Any
-    probe_names: Any
+    example_ids: EntriesLike | None
+    probe_names: ArrayLike | None
     loss_kind: str | None
     cluster: str | None
     progress: bool | None
@@ -30,15 +38,15 @@ class SharedOptions(MatrixOptions, total=False):
 
 class SelectOptions(SharedOptions, total=False):
     target_tau: float | None
-    groups: Any
+    groups: EntriesLike | None
 
 
 class GreedyOptions(SelectOptions, ObjectiveKeywords, total=False):
     optimizer: Literal["lazy", "naive", "stochastic", "sieve", "threshold"]
     epsilon: float
     threshold: float
-    initial: Any
+    initial: RowsLike
 
 
 class TrackerOptions(MatrixOptions, ObjectiveKeywords, total=False):
-    """Those of `GainTracker`."""
+    """These are the options of `GainTracker`."""

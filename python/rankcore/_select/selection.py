@@ -4,30 +4,39 @@ import inspect
 from collections.abc import Iterator
 from typing import Any, Literal, Unpack, overload
 
+from numpy.typing import ArrayLike
+
 from rankcore._coreset.coreset import Coreset
+from rankcore._matrix.table import LossTable
 from rankcore._methods.request import Request
 from rankcore._select.keywords import GreedyOptions, SelectOptions
 from rankcore._select.streaming import select_stream
 from rankcore.assessment.sizing import size_for_tau
+from rankcore.inputs.matching import EntriesLike
+from rankcore.inputs.opening import LossesLike
 
 
 @overload
 def select(
-    losses: Any,
+    losses: LossesLike | Iterator[LossesLike],
     size: int | None = ...,
     *,
     method: Literal["gradient-matching"],
-    gradients: Any,
+    gradients: ArrayLike | LossTable,
     pool: int | None = ...,
     **shared: Unpack[SelectOptions],
 ) -> Coreset: ...
 @overload
 def select(
-    losses: Any, size: int | None = ..., *, method: Literal["greedy"], **options: Unpack[GreedyOptions]
+    losses: LossesLike | Iterator[LossesLike],
+    size: int | None = ...,
+    *,
+    method: Literal["greedy"],
+    **options: Unpack[GreedyOptions],
 ) -> Coreset: ...
 @overload
 def select(
-    losses: Any,
+    losses: LossesLike | Iterator[LossesLike],
     size: int | None = ...,
     *,
     method: Literal["quadrature", "herding"] = ...,
@@ -36,16 +45,16 @@ def select(
 ) -> Coreset: ...
 @overload
 def select(
-    losses: Any,
+    losses: LossesLike | Iterator[LossesLike],
     size: int | None = ...,
     *,
     method: Literal["stratified"],
-    labels: Any = ...,
+    labels: EntriesLike | None = ...,
     **shared: Unpack[SelectOptions],
 ) -> Coreset: ...
 @overload
 def select(
-    losses: Any,
+    losses: LossesLike | Iterator[LossesLike],
     size: int | None = ...,
     *,
     method: Literal["dpp"],
@@ -56,18 +65,18 @@ def select(
 ) -> Coreset: ...
 @overload
 def select(
-    losses: Any,
+    losses: LossesLike | Iterator[LossesLike],
     size: int | None = ...,
     *,
     method: Literal["leverage", "uniform", "top-loss", "top-variance"],
     **shared: Unpack[SelectOptions],
 ) -> Coreset: ...
 def select(
-    losses: Any,
+    losses: LossesLike | Iterator[LossesLike],
     size: int | None = None,
     *,
     target_tau: float | None = None,
-    groups: Any = None,
+    groups: EntriesLike | None = None,
     method: str = "quadrature",
     progress: bool | None = None,
     **options: Any,
@@ -84,11 +93,12 @@ def select(
         method: "quadrature"; "greedy", "dpp", "leverage" or "herding"; or a baseline: "uniform", "stratified",
             "top-loss", "top-variance" or "gradient-matching".
         weighted: With False, the subset is chosen for its plain mean. Use that wherever weights cannot be applied.
-        higher_is_better: Set it for accuracies and rewards.
+        higher_is_better: True for accuracies and rewards, and False for losses. By default it follows what `loss_kind`
+            or the input's own names call the values, and is False if they say nothing.
         example_axis: The axis that holds the examples. Needed when there are more columns than rows.
         third_axis: What the last axis of a 3-D array holds. Seeds are averaged; each fidelity counts as a probe.
-        labels: Each example's class, for "stratified".
-        example_ids: Each example's id. The coreset keeps those of the chosen examples.
+        labels: Each example's class, for "stratified". A Series, DataFrame or dict is matched by id.
+        example_ids: Each example's id, which no other may have. The coreset keeps those of the chosen examples.
         probe_names: Each probe's name, kept in the coreset.
         loss_kind: What the values are, such as "error" or "cross_entropy", kept in the coreset.
         seed: The same input and seed give the same coreset, with any number of threads.
@@ -98,6 +108,22 @@ def select(
         cluster: Read shards where they lie, on Ray: "local", "auto" or the address of a cluster's head.
         progress: Whether to show a bar. By default it shows on a terminal, after a second.
         **options: The method's own options. One that the method does not use is an error.
+
+    Returns:
+        The chosen rows with their weights. Its `score` estimates a model's mean over all examples from those rows.
+
+    Raises:
+        ValueError: If the losses or an option cannot be used. The message names the cause and the mend.
+
+    Example:
+        >>> import numpy as np
+        >>> errors = np.random.default_rng(0).random((2000, 9)) < np.linspace(0.1, 0.5, 9)
+        >>> coreset = select(errors[:, :8], 200)
+        >>> len(coreset)
+        200
+        >>> unseen = errors[:, 8]
+        >>> bool(abs(coreset.score(unseen[coreset.indices]) - unseen.mean()) < 0.15)
+        True
     """
     if (size is None) == (target_tau is None):
         raise ValueError("give either size (--size) or target_tau (--target-tau), and not both")

@@ -16,7 +16,7 @@ class RankingSelection(Selector):
     def __init__(
         self,
         n_samples: int,
-        higher_is_better: bool = False,
+        higher_is_better: bool | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool = False,

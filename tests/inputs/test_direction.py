@@ -1,0 +1,76 @@
+"""Values that the input itself calls accuracies are never taken for losses."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import rankcore
+from rankcore._matrix.direction import direction_of
+from tests.support.synthetic import errors
+
+CORRECT = 1 - errors(300, 8)
+NAMES = [f"m{k}_accuracy" for k in range(8)]
+FRAME = pd.DataFrame(CORRECT, columns=NAMES)
+
+
+@pytest.mark.parametrize(
+    ("direction", "names"),
+    [
+        (True, "vit_accuracy isCorrect top1acc acc_norm Score(gpt-4) rewards f1 exact_match focal_loss_acc neg_mse"),
+        (False, "error cross_entropy top5_error brier_score reward_model_loss incorrect not_correct 1-accuracy"),
+        (None, "resnet swin_b accelerated underscore 7"),
+    ],
+)
+def test_what_names_say(direction, names):
+    assert {name: direction_of(name) for name in names.split()} == dict.fromkeys(names.split(), direction)
+
+
+@pytest.fixture(params=["columns", "rows", "array", "loss_kind", "probe_names", "renamed"])
+def named(request, tmp_path):
+    np.savez(tmp_path / "x.npz", correct=CORRECT)
+    return {
+        "columns": (FRAME, {}),
+        "rows": (FRAME.T, {"example_axis": 1}),
+        "array": (tmp_path / "x.npz", {}),
+        "loss_kind": (CORRECT, {"loss_kind": "accuracy"}),
+        "probe_names": (CORRECT, {"probe_names": NAMES}),
+        "renamed": (FRAME, {"probe_names": list("abcdefgh")}),
+    }[request.param]
+
+
+def test_select_and_assess_follow_the_names(named):
+    losses, options = named
+    coreset = rankcore.select(losses, 30, **options)
+    assert coreset.higher_is_better
+    assert_array_equal(coreset.indices, rankcore.select(CORRECT, 30, higher_is_better=True).indices)
+    expected = rankcore.assess(CORRECT, 30, splits=2, higher_is_better=True).as_dict()
+    assert rankcore.assess(losses, 30, splits=2, **options).as_dict() == expected
+
+
+def test_an_explicit_direction_wins(named):
+    assert not rankcore.select(named[0], 30, higher_is_better=False, **named[1]).higher_is_better
+
+
+def test_names_that_disagree_are_refused_until_a_direction_is_given():
+    frame = FRAME.rename(columns={"m3_accuracy": "m3_loss"})
+    with pytest.raises(ValueError, match=r"'m0_accuracy' says that higher .* 'm3_loss' does not"):
+        rankcore.select(frame, 30)
+    assert rankcore.select(frame, 30, higher_is_better=True).higher_is_better
+
+
+def test_a_word_in_one_models_name_says_nothing():
+    assert not rankcore.select(CORRECT, 30, probe_names=["mixed_precision", *"abcdefg"]).higher_is_better
+
+
+def test_streams_and_gains_follow_the_names():
+    expected = rankcore.select(iter([CORRECT]), 9, method="greedy", higher_is_better=True)
+    for chunk, options in (FRAME, {}), (CORRECT, {"loss_kind": "reward"}), (CORRECT, {"probe_names": NAMES}):
+        coreset = rankcore.select(iter([chunk]), 9, method="greedy", **options)
+        assert coreset.higher_is_better
+        assert_array_equal(coreset.indices, expected.indices)
+    with pytest.raises(ValueError, match="another direction"):
+        rankcore.StreamingSelector(9).partial_fit(CORRECT).partial_fit(FRAME)
+    assert_array_equal(
+        rankcore.marginal_gains(FRAME, [0]), rankcore.marginal_gains(CORRECT, [0], higher_is_better=True)
+    )
