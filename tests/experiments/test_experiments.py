@@ -16,7 +16,7 @@ import rankcore
 from rankcore._methods import METHODS
 from rankcore.cli import main
 from rankcore.experiments import fidelity_gap, matrix, plot_distortion, run_experiments
-from rankcore.experiments.grid import ABLATIONS, Cell
+from rankcore.experiments.grid import ABLATIONS, GridPoint
 from rankcore.experiments.ledger import open_ledger
 from rankcore.experiments.plan import Design
 from rankcore.search.spaces import nasbench201
@@ -72,9 +72,9 @@ def test_figures_are_of_the_models_whose_groups_did_not_select(tmp_path, selecti
     assert "top_50_overlap" not in row
 
 
-def test_a_repeat_shares_its_probes_between_cells():
+def test_a_repeat_shares_its_probes_between_grid_points():
     design = Design(100, np.arange(40) // 3, 0, {})
-    few, more, other = (design.split(Cell(*cell)) for cell in [("a", 4, 9, 0), ("b", 16, 5, 0), ("a", 4, 9, 1)])
+    few, more, other = (design.split(GridPoint(*point)) for point in [("a", 4, 9, 0), ("b", 16, 5, 0), ("a", 4, 9, 1)])
     assert set(few.selecting) < set(more.selecting) and set(more.ranked) < set(few.ranked)
     assert set(few.selecting) != set(other.selecting)
 
@@ -137,12 +137,12 @@ def test_a_killed_run_loses_and_repeats_nothing(tmp_path, selections):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"source": LOSSES[::-1]}, "losses:"),
-        ({"source": LOSSES[:, 1:]}, "shape:"),
-        ({"groups": np.arange(24) // 2}, "groups:"),
-        ({"labels": np.arange(300) % 2}, "labels:"),
-        ({"higher_is_better": True}, "higher_is_better:"),
-        ({"seed": 1}, "seed: 0, not 1"),
+        ({"source": LOSSES[::-1]}, "another losses"),
+        ({"source": LOSSES[:, 1:]}, "another shape"),
+        ({"groups": np.arange(24) // 2}, "another groups"),
+        ({"labels": np.arange(300) % 2}, "another labels"),
+        ({"higher_is_better": True}, "another higher_is_better"),
+        ({"seed": 1}, r"seed \(0, not 1"),
     ],
 )
 def test_a_folder_of_other_data_or_settings_is_refused(tmp_path, change, cause):

@@ -10,7 +10,7 @@ pytest.importorskip("sklearn")
 
 from rankcore.cli import main
 from rankcore.experiments import describe, run_experiments, training
-from rankcore.experiments.grid import Cell
+from rankcore.experiments.grid import GridPoint
 from rankcore.experiments.named_task import named_task
 from rankcore.store.reader import LossStore
 from rankcore.torch import Fidelity, probe_trainer
@@ -62,7 +62,7 @@ def test_search_outcomes(task, finished):
     searches = of_kind(records, "search")
     assert len(searches) == 2 * 3 * 2
     for each in searches:
-        ranked = layout.split(Cell("", 2, 10, each["repeat"])).ranked
+        ranked = layout.split(GridPoint("", 2, 10, each["repeat"])).ranked
         winner = ranked[np.abs(means[ranked] - each["loss"]).argmin()]
         assert each["loss"] == pytest.approx(means[winner])
         assert each["regret"] == pytest.approx(means[winner] - means[ranked].min())
@@ -78,7 +78,7 @@ def test_search_outcomes(task, finished):
 
 
 def test_equal_compute_turns_the_probes_cost_into_examples(task, finished, monkeypatch):
-    monkeypatch.setattr(training.Pool, "rates", lambda _: (1000.0, 1000.0))
+    monkeypatch.setattr(training.TrainedPool, "rates", lambda _: (1000.0, 1000.0))
     rows = run_experiments(dataclasses.replace(task, candidates=5), finished[0], **GRID).search
     rows = {row["selector"]: row for row in rows if (row["candidates"], row["budget"]) == (5, "equal compute")}
     # The budget is 2 x 101 for the probes and 5 x 11 for the candidates.
@@ -91,11 +91,10 @@ def test_equal_compute_turns_the_probes_cost_into_examples(task, finished, monke
 
 def test_a_finished_run_trains_nothing_and_another_task_is_refused(task, finished, monkeypatch):
     folder, results, _ = finished
-    for module in training, probe_trainer:
-        monkeypatch.setattr(module, "train", None)
+    monkeypatch.setattr(probe_trainer, "train", None)
     assert run_experiments(task, folder, **GRID).as_dict()["ranking"] == results.as_dict()["ranking"]
     for name, value in {"high": Fidelity(9), "test": [task.test[0]], "loss": "error"}.items():
-        with pytest.raises(ValueError, match=f"{name}:"):
+        with pytest.raises(ValueError, match=f"another {name}"):
             run_experiments(dataclasses.replace(task, **{name: value}), folder, **GRID)
 
 

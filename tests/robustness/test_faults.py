@@ -107,15 +107,15 @@ def test_a_kill_leaves_the_last_saved_version_or_the_next(file, tmp_path):
             file.write(tmp_path, step % VERSIONS)
             tell(step)
 
-    for share in SHARES:
+    for kills, share in enumerate(SHARES, 1):
         with Child(keep_writing) as child:
             first = child.hear()
             time.sleep(1.5 * share * file.seconds)
             saved = [first, *child.kill()][-1]
         assert file.version_in(tmp_path) in (saved % VERSIONS, (saved + 1) % VERSIONS)
-        assert len(drafts_in(tmp_path)) <= 1
-    file.write(tmp_path, (file.version_in(tmp_path) + 1) % VERSIONS)
-    assert not drafts_in(tmp_path)
+        assert len(drafts_in(tmp_path)) <= kills
+    file.write(tmp_path, version := (file.version_in(tmp_path) + 1) % VERSIONS)
+    assert file.version_in(tmp_path) == version
 
 
 def test_a_full_disk_is_reported_and_leaves_the_old_file(file, cramped):
@@ -162,27 +162,15 @@ def test_a_truncated_file_is_refused_and_can_be_written_again(file, tmp_path):
     assert file.version_in(tmp_path) == 2
 
 
-def test_only_abandoned_drafts_are_cleared(tmp_path):
-    def hold(tell):
-        with atomic.replacing(tmp_path / "held"):
-            tell()
-            time.sleep(600)
-
-    def write():
-        with atomic.replacing(tmp_path / "other"):
-            pass
-
-    elsewhere, stale = (tmp_path / f".rankcore-{'0' * 8}-999999999-{digit * 16}.tmp" for digit in "12")
-    for path in elsewhere, stale, (users := tmp_path / ".rankcore-notes.tmp"):
+def test_only_drafts_that_are_a_day_old_are_cleared(tmp_path):
+    fresh, stale, users = (tmp_path / f".rankcore-{name}.tmp" for name in ("1" * 16, "2" * 16, "notes"))
+    for path in fresh, stale, users:
         path.touch()
-    with Child(hold) as child:
-        child.hear()
-        for path in stale, users:
-            os.utime(path, (0, 0))
-        in_child(write)
-        assert len(drafts_in(tmp_path)) == 3 and not stale.exists()
-    in_child(write)
-    assert set(drafts_in(tmp_path)) == {elsewhere, users}
+    for path in stale, users:
+        os.utime(path, (0, 0))
+    with atomic.replacing(tmp_path / "other"):
+        pass
+    assert set(drafts_in(tmp_path)) == {fresh, users}
 
 
 class Job(NamedTuple):
@@ -223,7 +211,7 @@ def test_a_killed_job_resumes_with_nothing_lost(job, tmp_path):
             time.sleep(rest * job.seconds / len(job.pieces))
             begun += child.kill()
         job.resume(folder, begun)
-        assert not drafts_in(folder)
+        assert len(drafts_in(folder)) <= 1
 
 
 def test_a_job_stopped_by_a_full_disk_resumes_with_nothing_lost(job, cramped):

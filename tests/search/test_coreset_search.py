@@ -146,7 +146,7 @@ def test_a_journal_of_version_1_opens_whole(tmp_path):
     assert len(outcome.results) == 8 and len(outcome.coresets) == 2
     assert [each.value for each in outcome.finalists] == sorted(errors.mean(each.arch) for each in outcome.finalists)
     for other in {"size": 6}, {"seed": 1}, {"label": "other data"}:
-        with pytest.raises(ValueError, match="another search"):
+        with pytest.raises(ValueError, match="made with another"):
             search(errors, journal=folder, **TINY | other)
     content = (file := folder / "probes-0.npy").read_bytes()
     for damaged in b"", content[:-9], content[:-40] + bytes(40):

@@ -127,7 +127,7 @@ def test_a_second_writer_is_refused_until_the_first_closes(path):
 def test_the_journal_of_another_search_is_refused_unchanged(path, change, name):
     run(path, queries=3)
     before = path.read_bytes()
-    with pytest.raises(ValueError, match=f"another search: its {name} is"):
+    with pytest.raises(ValueError, match=f"made with another {name}"):
         run(path, **change)
     assert path.read_bytes() == before
 
@@ -138,7 +138,10 @@ def test_the_journal_of_another_search_is_refused_unchanged(path, change, name):
         (lambda text: "my notes", "not a search journal"),
         (lambda text: " " * 99 + "my notes", "not a search journal"),
         (lambda text: '{"format": 1}\n', "not a search journal"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3"),
+        (lambda text: text.replace('"version": 2', '"version": 1'), "line 1 .* is damaged"),
+        (lambda text: text.replace('"value": -', '"value": ', 1), "line 3 .* is damaged"),
+        (lambda text: text.replace('null, "crc"', 'null, "other"', 1), "line 2 .* is damaged"),
         (lambda text: text.replace('{"tell": 0', '{"te'), "line 3 .* is damaged"),
         (lambda text: text.replace('{"tell": 1', '{"tell": 0'), "line 5 .* is damaged"),
         (lambda text: text.replace('{"ask": 1', '{"ask": 7'), "line 4 .* is damaged"),

@@ -230,8 +230,10 @@ def test_nasbench101_records(tmp_path):
     space, path = NasBench101Space(), tmp_path / "nasbench_full.tfrecord"
     cells = sample_distinct(space, 12)
     whole = b"".join(
-        nasbench101_record(space, cell.pruned(), epochs, epochs / 200 + number / 100 + luck, 0.9 - number / 100 + luck)
-        for luck in (-0.01, 0, 0.01)
+        nasbench101_record(
+            space, cell.pruned(), epochs, epochs / 200 + number / 100 + offset, 0.9 - number / 100 + offset
+        )
+        for offset in (-0.01, 0, 0.01)
         for epochs in (4, 108)
         for number, cell in enumerate(cells)
     )

@@ -1,6 +1,7 @@
 import json
 import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from tests.support import FIXTURES, ROOT
 
 LOSSES = np.random.default_rng(0).random((200, 4), np.float32)
 NAMES = ("a", "b", "c", "d")
+DIGESTS = np.uint64(2**64 - 1) - np.arange(200, dtype=np.uint64)
 
 
 def manifest():
@@ -94,7 +96,7 @@ def test_a_truncated_store_is_refused(folder, name):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"version": 2}, "upgrade"), ({"format": "other"}, "not a loss store"), ({"n": "x"}, "damaged")],
+    [({"version": 3}, "upgrade"), ({"format": "other"}, "not a loss store"), ({"n": "x"}, "damaged")],
 )
 def test_another_format_is_refused(folder, change, cause):
     path = folder / "manifest.json"
@@ -215,7 +217,7 @@ def test_other_models_data_or_losses_are_refused(cases, collect, tmp_path):
 def test_another_lambda_seed_or_label_is_refused(cases, collect):
     dataset, options = cases.Augmented(), {"loss": lambda outputs, targets: outputs[:, 0]}
     collect(cases.networks(1), dataset, **options)
-    with pytest.raises(ValueError, match="holds the loss '<lambda"):
+    with pytest.raises(ValueError, match=r"another loss \('<lambda"):
         collect(cases.networks(1), dataset, loss=lambda outputs, targets: outputs[:, 1])
     with pytest.raises(ValueError, match="other data"):
         collect(cases.networks(1), dataset, seed=1, **options)
@@ -241,10 +243,10 @@ def test_factories_give_the_same_model_again_or_are_trusted(cases, collect):
 
 
 def test_select_leaves_out_a_diverged_probe(cases, collect, tmp_path):
-    with pytest.warns(UserWarning, match="'wild' diverged"):
-        losses = collect({"a": cases.network(0), "wild": cases.Poisoned(), "b": cases.network(1)})
+    with pytest.warns(UserWarning, match="'nan' diverged"):
+        losses = collect({"a": cases.network(0), "nan": cases.Poisoned(), "b": cases.network(1)})
     assert np.isnan(losses[:, 1]).all()
-    with pytest.warns(UserWarning, match="leaving out 'wild'"):
+    with pytest.warns(UserWarning, match="leaving out 'nan'"):
         assert rankcore.select(tmp_path / "out", 10) == rankcore.select(losses[:, [0, 2]], 10)
 
 
@@ -264,12 +266,14 @@ def test_the_matrix_is_never_in_memory(cases, tmp_path):
     assert peak < losses.nbytes / 8
 
 
-def test_format_version_1_stays_readable():
-    path = FIXTURES / "store_v1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_format_version_stays_readable(version):
+    path = FIXTURES / f"store_v{version}"
     expected, labels = np.float32(np.arange(12)[:, None] * [1, 5, 7] % 12 / 4), np.arange(12) % 3
     table = LossStore(path).table()
     np.testing.assert_array_equal(table.losses, expected)
     np.testing.assert_array_equal(table.labels, labels)
+    np.testing.assert_array_equal(table.example_digests, DIGESTS[:12] if version > 1 else None)
     coreset = rankcore.select(path, 6, method="stratified")
     assert (coreset.probe_names, coreset.loss_kind) == (("a", "b", "c"), "cross_entropy")
     assert coreset.indices.tolist() == rankcore.select(expected, 6, method="stratified", labels=labels).indices.tolist()
@@ -320,3 +324,52 @@ def test_only_an_interruption_leaves_the_store_unfinished(cases, collect, tmp_pa
     assert LossStore(tmp_path / "out").unfinished == ("c", "d")
     with pytest.warns(UserWarning, match="unfinished 'c', 'd'"):
         collect({"e": cases.network(5)})
+
+
+@pytest.mark.parametrize(
+    ("version", "name"), [(1, "losses.f32"), (2, "losses.f32"), (2, "labels.i64"), (2, "digests.u64")]
+)
+def test_a_changed_number_is_refused(tmp_path, version, name):
+    folder = shutil.copytree(FIXTURES / f"store_v{version}", tmp_path / "store")
+    content = bytearray((folder / name).read_bytes())
+    content[-8] ^= 1
+    (folder / name).write_bytes(content)
+    with pytest.raises(ValueError, match=f"{name} is damaged"):
+        rankcore.select(folder, 6)
+
+
+def test_a_changed_name_is_refused(folder):
+    path = folder / "manifest.json"
+    path.write_text(path.read_text().replace('"a"', '"z"'))
+    with pytest.raises(ValueError, match="damaged"):
+        LossStore(folder)
+
+
+def test_a_store_of_version_1_takes_a_further_probe(tmp_path):
+    folder = shutil.copytree(FIXTURES / "store_v1", tmp_path / "store")
+    expected = np.column_stack([LossStore(folder).table().losses, LOSSES[:12, 0]])
+    with writing(folder, LossStore(folder).manifest) as writer:
+        writer.begin({"new": "model"}, ["new"])
+        writer.append("new", LOSSES[:12, 0])
+        writer.end(["new"])
+    np.testing.assert_array_equal(LossStore(folder).table().losses, expected)
+    assert None not in [probe.checksum for probe in LossStore(folder).manifest.probes]
+
+
+def test_digests_arrive_in_batches_and_refuse_a_changed_example(folder):
+    with writing(folder, manifest()) as writer:
+        writer.digest(0, DIGESTS[:70])
+        writer.digest(100, DIGESTS[100:])
+    assert LossStore(folder).table().example_digests is None
+    with writing(folder, manifest()) as writer:
+        writer.digest(50, DIGESTS[50:])
+        with pytest.raises(ValueError, match="example 199 differs"):
+            writer.digest(198, DIGESTS[[198, 0]])
+    np.testing.assert_array_equal(LossStore(folder).table().example_digests, DIGESTS)
+
+
+def test_digests_without_losses_do_not_bind_the_folder(tmp_path):
+    for digests in DIGESTS[::-1], DIGESTS:
+        with writing(tmp_path, manifest()) as writer:
+            writer.digest(0, digests)
+    np.testing.assert_array_equal(np.fromfile(tmp_path / "digests.u64", "<u8"), DIGESTS)

@@ -67,10 +67,10 @@ def nats_cell(name, level, schedules=("12", "200")):
     for schedule, epochs in zip(schedules, (12, 200), strict=True):
         runs = {}
         for dataset, marks in splits.items():
-            for seed, luck in (777, -0.5), (888, 0.5):
+            for seed, offset in (777, -0.5), (888, 0.5):
                 accuracies = {f"{split}@11": 0.0 for split in marks}
                 for split, mark in marks.items():
-                    accuracies[f"{split}@{epochs - 1}"] = np.float64(level + mark + luck - 20 * (epochs == 12))
+                    accuracies[f"{split}@{epochs - 1}"] = np.float64(level + mark + offset - 20 * (epochs == 12))
                 latency = [np.float64(0.002), np.float32(0.004)]
                 runs[dataset, seed] = {"eval_acc1es": accuracies, "params": 0.5, "latency": latency, "x": np.ones(2)}
         cell[schedule] = {"arch_str": name, "all_results": runs}

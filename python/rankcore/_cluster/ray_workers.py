@@ -15,7 +15,7 @@ R = TypeVar("R")
 
 TASKS_PER_CORE = 4
 PATIENCE_SECONDS = 2
-SETTLING_SECONDS = 1
+GRACE_SECONDS = 1
 
 
 # By default Ray goes by load reports that are older than a short task, and leaves a pass to a single node.
@@ -107,7 +107,7 @@ def result_of(task: Any, nodes: Nodes = ANYWHERE) -> Any:
         raise ChildProcessError(f"Ray gave up on a task: {error}") from error
 
 
-def cancel(tasks: Iterable[Any], patience: float = SETTLING_SECONDS) -> None:
+def cancel(tasks: Iterable[Any], patience: float = GRACE_SECONDS) -> None:
     """Ray can abort this process if a task is cancelled just as it goes to a worker.
 
     So short tasks are left to end, and queued ones go before the running ones whose workers they would get.

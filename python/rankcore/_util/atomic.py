@@ -3,17 +3,15 @@
 import contextlib
 import functools
 import os
-import platform
 import re
 import time
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
 
-DRAFT = re.compile(r"\.rankcore-(?:(?P<host>[0-9a-f]{8})-(?P<pid>\d{1,9})-)?[0-9a-f]{16}\.tmp")
+DRAFT = re.compile(r"\.rankcore-[0-9a-f-]{16,}\.tmp")
 ABANDONED_SECONDS = 24 * 3600
 
 
@@ -23,8 +21,8 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise ValueError(f"cannot write {path}: it is not a regular file")
-    _clear_abandoned_drafts(target.parent, os.getpid())
-    draft = target.with_name(f".rankcore-{_host()}-{os.getpid()}-{os.urandom(8).hex()}.tmp")
+    _clear_abandoned_drafts(target.parent)
+    draft = target.with_name(f".rankcore-{os.urandom(8).hex()}.tmp")
     try:
         with naming_errors(path):
             # numpy bypasses a write-only file object, and then misses a full disk.
@@ -61,26 +59,9 @@ def sync_folder(folder: Path) -> None:
 
 
 @functools.lru_cache(maxsize=1024)
-def _clear_abandoned_drafts(folder: Path, _process: int) -> None:
-    """Remove what killed writers left. Once for each process, since a folder can be long."""
+def _clear_abandoned_drafts(folder: Path) -> None:
+    """Remove what killed writers left. A process does so once for each folder, since listing one can be slow."""
     with contextlib.suppress(OSError):
-        for match in filter(None, map(DRAFT.fullmatch, os.listdir(folder))):  # noqa: PTH208
-            with contextlib.suppress(OSError):
-                is_old = time.time() - (folder / match[0]).stat().st_mtime > ABANDONED_SECONDS
-                if is_old or (match["host"] == _host() and _has_ended(int(match["pid"]))):
-                    (folder / match[0]).unlink()
-
-
-def _host() -> str:
-    """Equal for processes that know each other by number. Containers can share a host's name, but not this link."""
-    namespace = Path(os.path.realpath("/proc/self/ns/pid")).name
-    return f"{zlib.crc32(os.fsencode(platform.node() + namespace)):08x}"
-
-
-def _has_ended(pid: int) -> bool:
-    try:
-        if os.name == "posix":  # On Windows, signal 0 is Ctrl-C.
-            os.kill(pid, 0)
-    except ProcessLookupError:
-        return True
-    return False
+        for path in folder.glob(".rankcore-*"):
+            if DRAFT.fullmatch(path.name) and time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
+                path.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ def in_forked_children(action: Callable[[], None]) -> None:
         os.register_at_fork(after_in_child=action)
 
 
-class Turns:
+class ForkSafeLock:
     """A re-entrant lock for a module's lifetime. A forked child finds it free, since it lacks the other threads."""
 
     def __init__(self) -> None:
@@ -19,7 +19,7 @@ class Turns:
         in_forked_children(self._renew)
 
     @contextlib.contextmanager
-    def taken(self) -> Iterator[None]:
+    def held(self) -> Iterator[None]:
         with self._lock:
             yield
 

@@ -1,5 +1,5 @@
 """The global random generators belong to the whole process, so the calls that seed them take turns."""
 
-from rankcore._util.forking import Turns
+from rankcore._util.forking import ForkSafeLock
 
-generator_turns = Turns()
+generator_lock = ForkSafeLock()

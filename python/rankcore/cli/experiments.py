@@ -44,7 +44,7 @@ def experiments(
     selector: Annotated[list[str], Option(help=SELECTOR_HELP)] = list(FAMILIES),  # noqa: B006
     fraction: Annotated[list[float], Option(help="A subset's share of the examples; repeatable.")] = list(FRACTIONS),  # noqa: B006
     probes: Annotated[list[int], Option(help="How many models select; repeatable.")] = list(PROBES),  # noqa: B006
-    seeds: Annotated[int, Option(help="How often each cell is repeated.")] = SEEDS,
+    seeds: Annotated[int, Option(help="How often each grid point is repeated.")] = SEEDS,
     plot: Annotated[Path | None, Option(help="Draw distortion against size, as .png, .svg or .pdf.")] = None,
     threads: Annotated[int, Option(help="CPU threads. For training, more pay only on idle cores.")] = 1,
     seed: shared.Seed = 0,

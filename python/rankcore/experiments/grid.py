@@ -30,7 +30,7 @@ ABLATIONS = (
 FAMILIES = {"methods": tuple(METHODS), "ablations": ABLATIONS}
 
 
-class Cell(NamedTuple):
+class GridPoint(NamedTuple):
     selector: str
     probes: int
     size: int
@@ -55,11 +55,11 @@ class Grid:
         self.probes = [whole_number("probes", each, 2, MAX_PROBES) for each in _listed("probes", self.probes)]
         self.seeds = whole_number("seeds", self.seeds, 1, 10_000)
 
-    def cells(self, examples: int) -> list[Cell]:
+    def points(self, examples: int) -> list[GridPoint]:
         """Seed by seed, so that a run which is cut short has covered the whole grid."""
         sizes = sorted({max(1, round(fraction * examples)) for fraction in self.fractions})
         ways = itertools.product(range(self.seeds), sorted(set(self.probes)), sizes, self.selectors)
-        return [Cell(selector, probes, size, repeat) for repeat, probes, size, selector in ways]
+        return [GridPoint(selector, probes, size, repeat) for repeat, probes, size, selector in ways]
 
 
 def method_and_options(selector: str) -> tuple[str, dict[str, Any]]:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rankcore._util.atomic import DRAFT, PathLike, replacing
+from rankcore._util.atomic import PathLike
+from rankcore._util.resuming import check_folder, check_settings, check_version, damaged, read_json, write_json
 from rankcore.search.journal import Journal
 
 FORMAT, VERSION = "rankcore experiments", 1
@@ -14,12 +15,12 @@ MANIFEST, JOURNAL = "experiment.json", "results.jsonl"
 
 Figures = dict[str, float | None]
 
-CELL = {"selector": str, "probes": int, "size": int, "repeat": int}
+GRID_POINT = {"selector": str, "probes": int, "size": int, "repeat": int}
 # For each kind of record, its key and the figures that it cannot lack.
 KINDS: dict[str, tuple[dict[str, type], set[str]]] = {
-    "ranking": (CELL, {"kendall_distance"}),
+    "ranking": (GRID_POINT, {"kendall_distance"}),
     "search": (
-        {"strategy": str, "candidates": int, "budget": str, **CELL},
+        {"strategy": str, "candidates": int, "budget": str, **GRID_POINT},
         {"scored", "subset", "loss", "regret", "accuracy", "example_evaluations", "seconds"},
     ),
     "gap": ({"low": str, "models": int, "measure": str}, {"value", "standard_error"}),
@@ -62,31 +63,22 @@ def open_ledger(folder: PathLike, subject: Mapping[str, object]) -> Iterator[Led
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.closing(Journal(folder / JOURNAL, {"label": FORMAT})) as journal:
         if not _check(folder, wanted):  # Again, since another writer may have come and gone before the lock.
-            with replacing(folder / MANIFEST) as file:
-                file.write(json.dumps(wanted, indent=1).encode() + b"\n")
+            write_json(folder / MANIFEST, wanted)
         yield Ledger(journal)
 
 
 def _check(folder: Path, wanted: Mapping[str, object]) -> bool:
     """Whether the folder holds this experiment already."""
     if not (folder / MANIFEST).exists():
-        if folder.exists() and (not folder.is_dir() or not all(map(_is_leftover, folder.iterdir()))):
-            raise ValueError(f"{folder} exists and is not the folder of an experiment: name a new folder")
+        # A run that was killed before it had written the manifest leaves an empty journal.
+        was_begun = (folder / JOURNAL).is_file() and not (folder / JOURNAL).stat().st_size
+        check_folder(folder, "the folder of an experiment", [JOURNAL] if was_begun else [])
         return False
-    try:
-        held = dict(json.loads((folder / MANIFEST).read_bytes()))
-    except (ValueError, TypeError, RecursionError):
-        held = {}
+    held = read_json(folder / MANIFEST)
     if held.get("format") != FORMAT:
-        raise ValueError(f"{folder / MANIFEST} is damaged or not rankcore's: restore it, or name a new folder")
-    if held.get("version") != VERSION:
-        raise ValueError(f"{folder} has format version {held.get('version')!r:.20}, not {VERSION}: upgrade rankcore")
-    for name, value in wanted.items():
-        if held.get(name) != value:
-            raise ValueError(
-                f"{folder} holds results for other data or settings ({name}: {held.get(name)!r:.200}, not "
-                f"{value!r:.200}): resume it with its own, or name a new folder"
-            )
+        raise damaged(folder / MANIFEST)
+    check_version(folder, held.get("version"), VERSION)
+    check_settings(folder, held, wanted)
     return True
 
 
@@ -99,8 +91,3 @@ def _is_sound(key: dict[str, Any], figures: dict[str, Any]) -> bool:
         and required <= figures.keys()
         and all(value is None or (type(value) in (int, float) and abs(value) < 1e308) for value in figures.values())
     )
-
-
-def _is_leftover(path: Path) -> bool:
-    """Of a run that was killed before it had written the manifest."""
-    return bool(DRAFT.fullmatch(path.name)) or (path.name == JOURNAL and not path.stat().st_size)

@@ -14,14 +14,12 @@ from rankcore import metrics
 from rankcore._coreset.coreset import Coreset
 from rankcore._kernels.summary import finite_summary
 from rankcore._matrix.arrays import numbers, without_objects
-from rankcore._matrix.shards import Shards
 from rankcore._matrix.view import MatrixView
 from rankcore._methods.request import Request
 from rankcore._select.selection import select
-from rankcore._util.memory import fits
 from rankcore.assessment.forecasting import FRONTIER_SHARE, MIN_FRONTIER
 from rankcore.assessment.groups import group_numbers
-from rankcore.experiments.grid import Cell
+from rankcore.experiments.grid import GridPoint
 from rankcore.experiments.plan import Design
 
 TOPS = (1, 5, 10, 50)
@@ -36,23 +34,23 @@ class Matrix:
     high_fidelity: NDArray[np.float64] | None = None
     """The mean losses of the first few models after a longer training."""
     gradients_of: Callable[[NDArray[np.intp]], NDArray[Any]] | None = None
-    """From the probes, in place of the design's fixed gradients."""
+    """It computes gradients from the probes, in place of the design's fixed ones."""
 
     @functools.cached_property
     def means(self) -> NDArray[np.float64]:
         return np.asarray(self.values.mean(0, np.float64))
 
-    def coreset(self, cell: Cell) -> tuple[Coreset, float]:
-        """And the seconds that selecting took."""
-        split, keywords = self.design.split(cell), self.design.keywords(cell.selector)
+    def coreset(self, point: GridPoint) -> tuple[Coreset, float]:
+        """The coreset of this grid point, and the seconds that selecting it took."""
+        split, keywords = self.design.split(point), self.design.keywords(point.selector)
         if self.gradients_of and "gradients" in keywords:
             keywords["gradients"] = self.gradients_of(split.selecting)
         keywords |= {"seed": split.seed, "higher_is_better": self.higher_is_better, "threads": self.threads}
         probes, began = self.values.take(split.selecting, axis=1), time.perf_counter()
-        return select(probes, cell.size, progress=False, **keywords), time.perf_counter() - began
+        return select(probes, point.size, progress=False, **keywords), time.perf_counter() - began
 
-    def distortion(self, cell: Cell) -> dict[str, float]:
-        (coreset, seconds), ranked = self.coreset(cell), self.design.split(cell).ranked
+    def distortion(self, point: GridPoint) -> dict[str, float]:
+        (coreset, seconds), ranked = self.coreset(point), self.design.split(point).ranked
         sign = -1 if self.higher_is_better else 1
         scores, truth = sign * coreset.score(self.values[np.ix_(coreset.indices, ranked)]), sign * self.means[ranked]
         best = np.argsort(truth, kind="stable")[: max(MIN_FRONTIER, len(ranked) // FRONTIER_SHARE)]
@@ -83,12 +81,10 @@ def checked_matrix(
     example_axis: int | None = None,
     third_axis: Any = None,
 ) -> tuple[Matrix, dict[str, object]]:
-    """And what tells it from another matrix, in a folder of results."""
+    """The matrix, and the settings by which a folder of results tells it from another."""
     axes: dict[str, Any] = {"example_axis": example_axis, "third_axis": third_axis, "labels": labels}
     # Of all methods, "stratified" has a request keep the table's own labels.
     request = Request.checked(losses, method="stratified", higher_is_better=higher_is_better, threads=threads, **axes)
-    if isinstance(request.view.values, Shards) and not fits(request.view.values.nbytes):
-        raise ValueError("an experiment holds all losses at once, and these pass half the free memory: sample the rows")
     groups = group_numbers(request, groups)
     values = np.asarray(request.view.values)
     view = MatrixView(values if values.ndim == 2 else values.mean(2, np.float64))

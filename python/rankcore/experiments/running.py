@@ -9,7 +9,7 @@ from rankcore._util.arguments import seed_number
 from rankcore._util.atomic import PathLike
 from rankcore._util.progress import Progress
 from rankcore.experiments.gap import record_gap, table_gaps
-from rankcore.experiments.grid import FAMILIES, FRACTIONS, PROBES, SEEDS, Cell, Grid
+from rankcore.experiments.grid import FAMILIES, FRACTIONS, PROBES, SEEDS, Grid, GridPoint
 from rankcore.experiments.ledger import Ledger, open_ledger
 from rankcore.experiments.matrix import Matrix, checked_matrix
 from rankcore.experiments.outcomes import Searches
@@ -44,7 +44,7 @@ def run_experiments(
             "ablations" for all of those.
         fractions: The subsets' sizes, as shares of the examples.
         probes: The numbers of models that select. The others are ranked.
-        seeds: How often each cell is repeated, with other probes, subsets and searches.
+        seeds: How often each grid point is repeated, with other probes, subsets and searches.
         seed: Decides all repeats, and the training.
         **options: For a matrix: `groups`, `labels`, `gradients`, `higher_is_better`, `example_axis`, `third_axis`.
     """
@@ -68,23 +68,23 @@ def _on_matrix(
     losses: Any, grid: Grid, seed: int, threads: int | None, progress: bool | None, options: dict[str, Any]
 ) -> Work:
     matrix, subject = checked_matrix(losses, seed, threads, **options)
-    cells, skipped = matrix.design.plan(grid)
-    return subject, lambda ledger: _rank(matrix, cells, ledger, progress), skipped
+    points, skipped = matrix.design.plan(grid)
+    return subject, lambda ledger: _rank(matrix, points, ledger, progress), skipped
 
 
 def _on_task(task: Task, grid: Grid, seed: int, threads: int | None, progress: bool | None, folder: Path) -> Work:
-    from rankcore.experiments.training import Pool, described  # Loads PyTorch.
+    from rankcore.experiments.training import TrainedPool, described  # Loads PyTorch.
 
     design, subject = described(task, seed)
-    cells, skipped = design.plan(grid)
+    points, skipped = design.plan(grid)
 
     def work(ledger: Ledger) -> None:
-        pool = Pool(task, design, folder, ledger, progress)
+        pool = TrainedPool(task, design, folder, ledger, progress)
         matrix = pool.matrix(threads)
         record_gap(ledger, "pool", matrix.means[: task.references], matrix.high_fidelity)
-        _rank(matrix, cells, ledger, progress)
+        _rank(matrix, points, ledger, progress)
         if task.candidates:
-            _each("Searching", cells, Searches(pool, matrix, ledger).run, progress)
+            _each("Searching", points, Searches(pool, matrix, ledger).run, progress)
 
     return subject, work, skipped
 
@@ -95,16 +95,16 @@ def _on_table(table: Table[Any], seed: int) -> Work:
     return {"table": table.label}, lambda ledger: table_gaps(table, ledger, seed), []
 
 
-def _rank(matrix: Matrix, cells: list[Cell], ledger: Ledger, progress: bool | None) -> None:
-    def rank(cell: Cell) -> None:
-        ledger.once(functools.partial(matrix.distortion, cell), "ranking", **cell._asdict())
+def _rank(matrix: Matrix, points: list[GridPoint], ledger: Ledger, progress: bool | None) -> None:
+    def rank(point: GridPoint) -> None:
+        ledger.once(functools.partial(matrix.distortion, point), "ranking", **point._asdict())
 
-    _each("Selecting and ranking", cells, rank, progress)
+    _each("Selecting and ranking", points, rank, progress)
 
 
-def _each(stage: str, cells: list[Cell], run: Callable[[Cell], None], progress: bool | None) -> None:
+def _each(stage: str, points: list[GridPoint], run: Callable[[GridPoint], None], progress: bool | None) -> None:
     with Progress(progress) as bar:
         bar.stage(stage)
-        for done, cell in enumerate(cells, 1):
-            run(cell)
-            bar.report(done / len(cells))
+        for done, point in enumerate(points, 1):
+            run(point)
+            bar.report(done / len(points))

@@ -31,8 +31,8 @@ def percent(share: Estimate, digits: int = 1) -> str:
 def _ranking(rows: list[Row]) -> str:
     sizes, lines = sorted({row["size"] for row in rows}), []
     for own in _grouped(rows, "selector"):
-        cells = {row["size"]: percent(row["kendall_distance"]) for row in own}
-        lines.append([own[0]["selector"], *(cells.get(size, "") for size in sizes)])
+        texts = {row["size"]: percent(row["kendall_distance"]) for row in own}
+        lines.append([own[0]["selector"], *(texts.get(size, "") for size in sizes)])
     title = f"Kendall distance on held-out models, in percent of pairs, from {rows[0]['probes']:,} probes"
     return f"{title}\n\n{markdown(['selector', *(f'm = {size:,}' for size in sizes)], sorted(lines))}"
 

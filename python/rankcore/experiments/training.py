@@ -15,12 +15,12 @@ from rankcore.experiments.matrix import Matrix
 from rankcore.experiments.plan import Design
 from rankcore.experiments.task import Task
 from rankcore.search.spaces import Space, SupernetSpace, sample_distinct
-from rankcore.torch import Fidelity, collect_losses, last_layer_gradients, train, train_probes
+from rankcore.torch import Fidelity, collect_losses, last_layer_gradients, train_probes
 from rankcore.torch.examples import Examples
 from rankcore.torch.probe_trainer import ProbeTrainer
 from rankcore.torch.scoring import Scorer
 from rankcore.torch.training import seeded
-from rankcore.torch.training_batches import Resize, all_labels
+from rankcore.torch.training_batches import all_labels
 
 POOL = "pool"
 TIMED_MODELS = 9
@@ -43,7 +43,7 @@ def described(task: Task, seed: int) -> tuple[Design, dict[str, object]]:
     return design, {**settings, **data, **counts, "loss": loss}
 
 
-class Pool:
+class TrainedPool:
     """Trains what the folder lacks. Every network has the same training seed."""
 
     def __init__(self, task: Task, design: Design, folder: Path, ledger: Ledger, progress: bool | None) -> None:
@@ -55,7 +55,10 @@ class Pool:
         for name, first in zip(self._probes.names, self._probes.losses[0], strict=True):
             if np.isnan(first):
                 raise _diverged(name)
-        self._shape = ProbeTrainer(task.space, task.train, task.low, None, False, task.device)
+        self._low, self._high = (
+            ProbeTrainer(task.space, task.train, fidelity, None, False, task.device, alone=True)
+            for fidelity in (task.low, task.high)
+        )
         self._gradients = functools.lru_cache(1)(self._gradients_of)
 
     def matrix(self, threads: int | None) -> Matrix:
@@ -77,7 +80,7 @@ class Pool:
         """At the high fidelity: the mean `loss` on the evaluation examples, and the `accuracy` on the test ones."""
 
         def measure() -> dict[str, float]:
-            network = self._trained(column, self.task.high)
+            network = self._high.model(self.architectures[column], self._design.seed)
             if not np.isfinite(loss := self._mean(network, self.task.evaluation, self.task.loss)):
                 raise _diverged(self._probes.names[column])
             return {"loss": loss, "accuracy": 1 - self._mean(network, self.task.test, "error")}
@@ -88,8 +91,9 @@ class Pool:
         """The median seconds to make a candidate, and to evaluate it on one example."""
 
         def measure(column: int) -> dict[str, float]:
-            began, shared = time.perf_counter(), isinstance(self.task.space, SupernetSpace)
-            network = self._probes.model(column) if shared else self._trained(column, self.task.low)
+            began, arch = time.perf_counter(), self.architectures[column]
+            is_shared = isinstance(self.task.space, SupernetSpace)
+            network = self._probes.model(column) if is_shared else self._low.model(arch, self._design.seed)
             made = time.perf_counter()
             self._mean(network, self.task.evaluation, self.task.loss)
             return {"making": made - began, "evaluating": time.perf_counter() - made}
@@ -100,12 +104,6 @@ class Pool:
         ]
         making, evaluating = np.median([[each["making"], each["evaluating"]] for each in timings], axis=0).tolist()
         return making, evaluating / self._design.examples
-
-    def _trained(self, column: int, fidelity: Fidelity) -> nn.Module:
-        with seeded(self._design.seed):
-            network = self.task.space.build(self.architectures[column], self._shape.channels, self._shape.classes)
-        train(network, self.task.train, fidelity, seed=self._design.seed, device=self.task.device)
-        return nn.Sequential(Resize(fidelity.resolution), network).eval()
 
     def _mean(self, network: nn.Module, dataset: Any, loss: str) -> float:
         losses = collect_losses([network], dataset, loss, device=self.task.device, progress=False)

@@ -1,6 +1,5 @@
-"""The journal of a search: a line of JSON for the search, and then one for each event."""
+"""The journal of a search: a line of JSON for the search, and then one for each event. Each ends in its checksum."""
 
-import contextlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,8 +7,9 @@ from typing import Any
 
 from rankcore._util.atomic import PathLike, sync_folder
 from rankcore._util.in_place import InPlaceFile
+from rankcore._util.resuming import check_settings, check_version, is_intact, parsed, with_checksum
 
-FORMAT, VERSION = "rankcore search journal", 1
+FORMAT, VERSION = "rankcore search journal", 2
 OPENING = json.dumps({"format": FORMAT}).encode()[:-1]
 # Blanks kept at the end for each result that is awaited, so that a full disk stops a search between evaluations.
 RESERVE = 1024
@@ -65,7 +65,7 @@ class Journal:
                     self._file.remove()
 
     def damage(self, line: int) -> ValueError:
-        mend = "mend it, or delete it and all after it to resume from there"
+        mend = "restore it, or delete it and all after it to resume from there"
         return ValueError(f"line {line} of the journal {self.path} is damaged: {mend}")
 
     def _read(self) -> list[Event]:
@@ -76,36 +76,33 @@ class Journal:
         if start != OPENING and content[len(OPENING) :].strip(b" "):
             raise self._foreign()
         *lines, last = content.rstrip(b" ").split(b"\n")
-        events = []
-        for number, line in enumerate(lines, 1):
-            try:
-                events.append(_event(line))
-            except ValueError:
-                raise self.damage(number) from None
-            if number == 1:
-                self._check(events[0])
         self._end = len(content.rstrip(b" ")) - len(last)
-        with contextlib.suppress(ValueError):  # A last line is torn, unless it lacks nothing but its line break.
-            if events:
-                events.append(_event(last))
-                self._file.write(self._end + len(last), b"\n")
-                self._end += len(last) + 1
+        events: list[Event] = []
+        for number, line in enumerate(lines, 1):
+            if (event := self._event(line, next(iter(events), None))) is None:
+                raise self.damage(number)
+            if number == 1:
+                self._check(event)
+            events.append(event)
+        # A last line is torn, unless it lacks nothing but its line break.
+        if events and (event := self._event(last, events[0])) is not None:
+            events.append(event)
+            self._file.write(self._end + len(last), b"\n")
+            self._end += len(last) + 1
         self._file.truncate(self._end)
         return events[1:]
 
+    def _event(self, line: bytes, header: Event | None) -> Event | None:
+        """The line's content, or None if it is damaged. Lines of version 1 need no checksum."""
+        if (event := parsed(line)) is None:
+            return None
+        check_version(self.path, version := (header or event).get("version"), VERSION)
+        return event if is_intact(event) or (version == 1 and "crc" not in event) else None
+
     def _check(self, header: Event) -> None:
-        if header.get("version") != VERSION:
-            raise ValueError(
-                f"{self.path} has format version {header.get('version')!r:.20}, not {VERSION}: upgrade rankcore"
-            )
         if not isinstance(held := header.get("search"), dict):
             raise self.damage(1)
-        for name, wanted in json.loads(self._header)["search"].items():
-            if held.get(name) != wanted:
-                raise ValueError(
-                    f"{self.path} is the journal of another search: its {name} is {held.get(name)!r:.300}, "
-                    f"not {wanted!r:.300}; resume it with its own settings, or name another journal"
-                )
+        check_settings(self.path, held, json.loads(self._header)["search"])
 
     def _foreign(self) -> ValueError:
         return ValueError(f"{self.path} exists and is not a search journal: name another file")
@@ -119,12 +116,5 @@ def shortened(error: str) -> str:
     return error
 
 
-def _event(line: bytes) -> Event:
-    with contextlib.suppress(RecursionError):
-        if isinstance(event := json.loads(line), dict):
-            return event
-    raise ValueError("a line holds one JSON object")
-
-
 def _line(event: Event) -> bytes:
-    return json.dumps(event, allow_nan=False).encode() + b"\n"
+    return json.dumps(with_checksum(event), allow_nan=False).encode() + b"\n"

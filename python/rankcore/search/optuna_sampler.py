@@ -114,11 +114,11 @@ class _Mirror:
         self._space = cast(ChoiceSpace[Any], search.history.space)
         self._steps = {name: _steps(distribution) for name, distribution in distributions.items()}
         self._proposed: dict[int, Trial[Any]] = {}
-        self._settled: set[int] = set()
+        self._finished: set[int] = set()
 
     def ask(self, study: optuna.Study, number: int) -> dict[str, Any] | None:
         for other in study.get_trials(deepcopy=False):
-            if other.number not in self._settled and other.number != number:
+            if other.number not in self._finished and other.number != number:
                 self._follow(other)
         if (trial := self._search.ask()) is None:
             return None
@@ -130,7 +130,7 @@ class _Mirror:
         search, trial = self._search, self._claim(other)
         if not other.state.is_finished():
             return
-        self._settled.add(other.number)
+        self._finished.add(other.number)
         if trial is not None and trial.number in search.history.pending:
             if other.state == TrialState.COMPLETE and other.value is not None:
                 search.tell(trial, other.value)

@@ -18,20 +18,20 @@ def best_so_far(search: Search[Any]) -> list[tuple[int, Result[Any]]]:
     queries = {result.number: spent for spent, result in enumerate(search.results, 1)}
     results = search.history.eligible()
     merits = search.history.objective.merits(results)
-    leads = np.flatnonzero(np.diff(np.maximum.accumulate(merits), prepend=-np.inf) > 0)
-    return [(queries[results[place].number], results[place]) for place in leads]
+    improving = np.flatnonzero(np.diff(np.maximum.accumulate(merits), prepend=-np.inf) > 0)
+    return [(queries[results[place].number], results[place]) for place in improving]
 
 
 def plot_search(search: Search[Any], path: PathLike, *, value: str = "value", cost: str = "cost") -> None:
     """Draw the best value so far and, if the objective has a cost, the Pareto front. The keywords name the axes."""
-    kind, leaders = check_plot(path), best_so_far(search)
-    if not leaders:
+    kind, incumbents = check_plot(path), best_so_far(search)
+    if not incumbents:
         raise ValueError("there is nothing to plot: no full evaluation has succeeded")
     objective, results = search.history.objective, search.history.eligible()
     panels = 1 if objective.cost is None else 2
     figure = require("matplotlib.figure", extra="plot").Figure((6.5 * panels, 4.2), layout="constrained")
     axes = figure.subplots(1, panels, squeeze=False)[0]
-    _draw_progress(axes[0], search, leaders)
+    _draw_progress(axes[0], search, incumbents)
     axes[0].set_xlabel("queries")
     if objective.cost is not None:
         axes[1].plot(*_points(results), **TRIAL_STYLE)
@@ -45,10 +45,10 @@ def plot_search(search: Search[Any], path: PathLike, *, value: str = "value", co
         figure.savefig(file, format=kind, dpi=120)
 
 
-def _draw_progress(panel: Any, search: Search[Any], leaders: list[tuple[int, Result[Any]]]) -> None:
+def _draw_progress(panel: Any, search: Search[Any], incumbents: list[tuple[int, Result[Any]]]) -> None:
     finished = list(enumerate(search.results, 1))
     spent, values = np.array([(i, r.value) for i, r in finished if r.value is not None and r.fidelity is None]).T
-    steps = np.array([(i, result.value) for i, result in [*leaders, (len(finished), leaders[-1][1])]])
+    steps = np.array([(i, result.value) for i, result in [*incumbents, (len(finished), incumbents[-1][1])]])
     # A few broken networks would flatten the curve, so the worst quarter of the trials is left out.
     turn = 1 if search.history.objective.higher_is_better else -1
     shown = turn * values >= min(np.quantile(turn * values, 0.25), (turn * steps[:, 1]).min())

@@ -1,6 +1,5 @@
 """Writing the loss store, so that a kill at any moment costs at most the batch in hand."""
 
-import json
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
@@ -12,10 +11,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._util.atomic import PathLike, replacing
+from rankcore._util.atomic import PathLike
 from rankcore._util.in_place import InPlaceFile
+from rankcore._util.resuming import check_folder, check_settings, with_checksum, write_json
 from rankcore.store import reader
-from rankcore.store.reader import BLOCK_ROWS, LABEL, LABELS, LOSS, LOSSES, MANIFEST, PROGRESS, RECORD, Manifest, State
+from rankcore.store.reader import (
+    BLOCK_ROWS,
+    DIGEST,
+    DIGESTS,
+    LABEL,
+    LABELS,
+    LOSS,
+    LOSSES,
+    MANIFEST,
+    PROGRESS,
+    RECORD,
+    Manifest,
+    State,
+)
 
 LOCK = "lock"
 
@@ -82,10 +95,30 @@ class StoreWriter:
         if labels is None or not self._manifest.labelled:
             return
         content, offset = labels.astype(LABEL).tobytes(), start * LABEL.itemsize
-        if not any(probe.state == "done" for probe in self._manifest.probes):
+        if not self._has_done_probe():
             self._files[LABELS].write(offset, content)
         elif self._files[LABELS].read(offset, len(content)) != content:
             raise ValueError(f"{self._folder} holds other data: the labels from row {start:,} differ")
+
+    def digest(self, start: int, digests: NDArray[np.uint64]) -> None:
+        """Record the digests of the examples from row `start` on, and refuse any that differs from a recorded one.
+
+        Give them in order, all at once or in batches. A reader gets them once every example has one.
+        """
+        file, size = self._files[DIGESTS], self._manifest.n * DIGEST.itemsize
+        digests, offset = np.asarray(digests, DIGEST), start * DIGEST.itemsize
+        held = file.read(offset, digests.nbytes)
+        known = np.frombuffer(held, DIGEST, len(held) // DIGEST.itemsize)
+        if (changed := np.flatnonzero(known != digests[: len(known)])).size:
+            raise ValueError(
+                f"{self._folder} holds other data: example {start + changed[0]:,} differs; collect into a new folder"
+            )
+        if len(known) < len(digests) and offset <= file.size():  # A gap would read as digests of 0.
+            file.write(offset, digests.tobytes())
+        if self._manifest.digests_checksum is None and file.size() == size:
+            file.sync()
+            self._manifest.digests_checksum = reader.checksum_of(file.path, 0, size)
+            self._save()
 
     def append(self, name: str, values: NDArray[Any]) -> None:
         rows, checksum = self._records[name]
@@ -105,7 +138,10 @@ class StoreWriter:
             file.sync()
         for name in names:
             if not self.ended(name):
-                self._probe(name).state = state
+                self._probe(name).state, self._probe(name).checksum = state, self._records[name][1]
+        manifest = self._manifest
+        if manifest.labelled and manifest.labels_checksum is None and self._has_done_probe():
+            manifest.labels_checksum = reader.checksum_of(self._folder / LABELS, 0, manifest.n * LABEL.itemsize)
         self._save()
 
     def columns(self, names: Sequence[str]) -> NDArray[np.float32]:
@@ -115,17 +151,17 @@ class StoreWriter:
         """After a power cut the record can be ahead of the losses. Such a probe starts again."""
         if self._manifest.probes[place].state != "started":
             return self._manifest.n, 0
-        record = self._files[PROGRESS].read(place * RECORD.size, RECORD.size)
-        rows, expected = RECORD.unpack(record.ljust(RECORD.size, b"\0"))
-        if rows > self._manifest.n:
+        rows, checksum = reader.progress_of(self._folder, place)
+        if not 0 < rows <= self._manifest.n:
             return 0, 0
-        checksum, block = 0, b""
-        for start in range(0, rows, BLOCK_ROWS):
-            size = min(BLOCK_ROWS, rows - start) * LOSS.itemsize
-            block = self._files[LOSSES].read(self._offset(place, start), size)
-            checksum = zlib.crc32(block, checksum)
-        half_abandoned = np.isnan(np.frombuffer(block, LOSS, len(block) // LOSS.itemsize)).any()
-        return (rows, checksum) if checksum == expected and not half_abandoned else (0, 0)
+        if checksum != reader.checksum_of(self._folder / LOSSES, self._offset(place, 0), rows * LOSS.itemsize):
+            return 0, 0
+        last = self._files[LOSSES].read(self._offset(place, rows - 1), LOSS.itemsize)
+        is_usable = len(last) == LOSS.itemsize and not np.isnan(np.frombuffer(last, LOSS)[0])  # `abandon` writes NaN.
+        return (rows, checksum) if is_usable else (0, 0)
+
+    def _has_done_probe(self) -> bool:
+        return any(probe.state == "done" for probe in self._manifest.probes)
 
     def _probe(self, name: str) -> reader.StoredProbe:
         return self._manifest.probes[self._places[name]]
@@ -139,41 +175,37 @@ class StoreWriter:
 
     def _save(self) -> None:
         content = {"format": reader.FORMAT, "version": reader.VERSION, **asdict(self._manifest)}
-        with replacing(self._folder / MANIFEST) as file:
-            file.write(json.dumps(content, indent=1).encode())
+        write_json(self._folder / MANIFEST, with_checksum(content))
 
 
 @contextmanager
 def writing(path: PathLike, wanted: Manifest) -> Iterator[StoreWriter]:
     """Create the store, or reopen one of the same data and loss, as its only writer."""
     folder = Path(path)
+    check_folder(folder, "a loss store", [MANIFEST, LOCK])
     if (folder / MANIFEST).exists():
         reader.read_manifest(folder)  # A foreign folder must not gain a lock file.
-    elif folder.exists() and not (folder / LOCK).exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise ValueError(f"{folder} exists and is not a loss store: choose another path")
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         if not stack.enter_context(InPlaceFile(folder / LOCK)).lock():
             raise ValueError(f"another collection is writing to {folder}: wait for it, or collect into another folder")
         manifest = reader.read_manifest(folder) if (folder / MANIFEST).exists() else wanted
-        files = {name: stack.enter_context(InPlaceFile(folder / name)) for name in (LOSSES, LABELS, PROGRESS)}
+        files = {name: stack.enter_context(InPlaceFile(folder / name)) for name in (LOSSES, LABELS, DIGESTS, PROGRESS)}
         writer = StoreWriter(folder, manifest, files)
         if any(writer.rows(probe.name) for probe in manifest.probes):
-            _refuse_another(folder, manifest, wanted)
+            check_settings(folder, _settings(manifest), _settings(wanted))
         else:  # A call that failed before its first row does not bind the folder to its data and loss.
             writer = StoreWriter(folder, wanted, files)
+            if manifest.digests_checksum is not None:  # The manifest must not outlast the digests that it vouches for.
+                writer.plan([])
+            files[DIGESTS].truncate(0)
         yield writer
 
 
-def _refuse_another(folder: Path, held: Manifest, wanted: Manifest) -> None:
-    if held.n != wanted.n:
-        cause = f"{held.n:,} examples, and this dataset has {wanted.n:,}"
-    elif held.data_fingerprint != wanted.data_fingerprint:
-        cause = "other data: the examples, their order or their augmentation differ"
-    elif held.loss_kind != wanted.loss_kind:
-        cause = f"the loss {held.loss_kind!r}, not {wanted.loss_kind!r}"
-    elif held.loss_fingerprint != wanted.loss_fingerprint:
-        cause = f"another loss function named {held.loss_kind!r}"
-    else:
-        return
-    raise ValueError(f"{folder} holds {cause}; collect into a new folder")
+def _settings(manifest: Manifest) -> dict[str, object]:
+    return {
+        "size of dataset": f"{manifest.n:,} examples",
+        "dataset, order of examples or augmentation": manifest.data_fingerprint,
+        "loss": manifest.loss_kind,
+        "loss function of that name": manifest.loss_fingerprint,
+    }

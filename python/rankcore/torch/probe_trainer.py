@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import json
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -14,8 +13,9 @@ from torch import Tensor, nn
 
 from rankcore._util.arguments import flag
 from rankcore._util.atomic import PathLike, replacing
+from rankcore._util.resuming import check_settings, read_json, write_json
 from rankcore._util.workers import Workers
-from rankcore.search.spaces import SinglePath, Space, SupernetSpace
+from rankcore.search.spaces import Space, SupernetSpace
 from rankcore.search.spaces.base import A
 from rankcore.store.reader import MANIFEST, read_manifest
 from rankcore.torch.batches import fingerprint
@@ -31,7 +31,7 @@ RECIPE, WEIGHTS, RUNS = "recipe.json", "weights", "runs"
 
 
 class ClassScores(nn.Module):
-    """Turns embeddings into class scores, through the `logits` method of the loss that trained them."""
+    """ForkSafeLock embeddings into class scores, through the `logits` method of the loss that trained them."""
 
     def __init__(self, loss: nn.Module) -> None:
         super().__init__()
@@ -42,6 +42,8 @@ class ClassScores(nn.Module):
 
 
 class ProbeTrainer(Generic[A]):
+    """With `alone`, each path of a supernet is trained as a network of its own."""
+
     def __init__(
         self,
         space: Space[A],
@@ -50,7 +52,10 @@ class ProbeTrainer(Generic[A]):
         train_loss: LossFactory | None,
         balance_classes: bool,
         device: Device,
+        *,
+        alone: bool = False,
     ) -> None:
+        self._shares_weights = isinstance(space, SupernetSpace) and not alone
         self._space, self._data, self._fidelity, self._train_loss = space, data, fidelity, train_loss
         self._balance_classes, self._device = flag("balance_classes", balance_classes), usable(device)
         with seeded(0):
@@ -79,12 +84,7 @@ class ProbeTrainer(Generic[A]):
             } | settings
         self._folder, self._recipe = Path(folder), {name: fingerprint([value]) for name, value in recipe.items()}
         if (self._folder / RECIPE).exists():
-            try:
-                held = dict(json.loads((self._folder / RECIPE).read_bytes()))
-            except (ValueError, TypeError):
-                raise ValueError(f"{self._folder / RECIPE} is damaged: train into a new folder") from None
-            if changed := [name for name, value in self._recipe.items() if held.get(name) != value]:
-                raise ValueError(f"{folder} holds probes trained with another {changed[0]}: train into a new folder")
+            check_settings(self._folder, read_json(self._folder / RECIPE), self._recipe)
         elif (self._folder / WEIGHTS).exists() or any(
             (store / MANIFEST).exists() and read_manifest(store).probes for store in (self._folder, self._folder / RUNS)
         ):
@@ -110,7 +110,7 @@ class ProbeTrainer(Generic[A]):
 
     def model(self, arch: A, seed: int) -> nn.Sequential:
         """The resizing, the trained network, and with a `train_loss` its class scores."""
-        if isinstance(self._space, SupernetSpace) and isinstance(arch, SinglePath):
+        if self._shares_weights:
             if self._supernet is None or self._supernet[0] != seed:
                 self._supernet = None  # Free the last one first.
                 shared = self._trained(arch, seed, self._device)
@@ -125,7 +125,11 @@ class ProbeTrainer(Generic[A]):
         """For a path of a supernet, the whole supernet."""
         space, shape, key = self._space, (self.channels, self.outputs), self._key(arch, seed)
         with seeded(seed):
-            network = Supernet(space, *shape) if isinstance(space, SupernetSpace) else space.build(arch, *shape)
+            network = (
+                Supernet(space, *shape)
+                if self._shares_weights and isinstance(space, SupernetSpace)
+                else space.build(arch, *shape)
+            )
             loss = None if self._train_loss is None else self._train_loss(self.classes)[0]
         whole = nn.Sequential(network, *([ClassScores(loss)] if loss is not None and hasattr(loss, "logits") else []))
         for arrival in () if self._has(key) else self._arrivals:
@@ -145,7 +149,7 @@ class ProbeTrainer(Generic[A]):
         return whole
 
     def _key(self, arch: A, seed: int) -> str:
-        return fingerprint(["supernet" if isinstance(self._space, SupernetSpace) else str(arch), seed])[:32]
+        return fingerprint(["supernet" if self._shares_weights else str(arch), seed])[:32]
 
     def _path(self, key: str) -> Path | None:
         return self._folder and self._folder / WEIGHTS / f"{key}.safetensors"
@@ -157,8 +161,7 @@ class ProbeTrainer(Generic[A]):
         if not (path := self._path(key)):
             self._weights[key] = weights
             return
-        with replacing(path.parent.with_name(RECIPE)) as file:
-            file.write(json.dumps(self._recipe, indent=1).encode())
+        write_json(path.parent.with_name(RECIPE), self._recipe)
         path.parent.mkdir(exist_ok=True)
         with replacing(path) as file:
             file.write(weights)

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from rankcore._util.generators import generator_turns
+from rankcore._util.generators import generator_lock
 
 
 @contextmanager
 def generators_restored() -> Iterator[None]:
-    with generator_turns.taken():
+    with generator_lock.held():
         python, numpy = random.getstate(), np.random.get_state(legacy=False)
         try:
             with torch.random.fork_rng(range(torch.cuda.device_count()) if _cuda_in_use() else (), device_type="cuda"):

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rankcore._util.generators import generator_turns
+from rankcore._util.generators import generator_lock
 from rankcore.torch.batches import fingerprint, placed
 
 Loss = str | Callable[[Any, Any], Any]
@@ -62,7 +62,7 @@ class Scorer:
 @contextmanager
 def evaluating(model: nn.Module, device: torch.device | None) -> Iterator[torch.device]:
     """Put the model in eval mode, on `device` if one is given, and undo both. Yields where its input belongs."""
-    with generator_turns.taken():  # Another thread's call could put the model back into training mode.
+    with generator_lock.held():  # Another thread's call could put the model back into training mode.
         modes = [(module, module.training) for module in model.modules()]
         homes = list(dict.fromkeys(tensor.device for tensor in tensors_of(model)))
         moves = device is not None and any(home != device for home in homes)

@@ -14,7 +14,7 @@ from rankcore._methods.request import Request
 from rankcore._util import extras
 from rankcore._util.atomic import PathLike, replacing
 from rankcore._util.destinations import check_destination
-from rankcore._util.forking import Turns
+from rankcore._util.forking import ForkSafeLock
 from rankcore.assessment import plots
 from rankcore.assessment.costs import Costs
 from rankcore.assessment.plots.balance import draw_shares
@@ -26,7 +26,7 @@ from rankcore.assessment.results import Estimate
 SUFFIXES = (".html", ".htm")
 LISTED_PROBES = 8
 
-_drawing = Turns()  # matplotlib's settings belong to the whole process.
+_drawing = ForkSafeLock()  # matplotlib's settings belong to the whole process.
 
 
 def write_report(
@@ -126,7 +126,7 @@ def _inline_svg(name: str, figure: Any) -> str:
     """Markup that is safe to embed, since matplotlib escapes all text."""
     settings = {"svg.fonttype": "none", "svg.hashsalt": name}
     matplotlib = extras.require("matplotlib", extra="report")
-    with _drawing.taken(), matplotlib.rc_context(settings), warnings.catch_warnings():
+    with _drawing.held(), matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, with its own fonts.
         figure.savefig(
             file := io.StringIO(), format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from rankcore._coreset.coreset import Coreset, load
 from rankcore._util.atomic import PathLike, replacing
+from rankcore._util.resuming import check_folder, damaged
 
 VERSION = 1
 
@@ -21,9 +22,7 @@ class Folder:
     def __init__(self, path: PathLike | None, label: str) -> None:
         self.path, self._label = None if path is None else Path(path), f"coreset search {VERSION}: {label}"
         if self.path is not None:
-            own = (self.path / "probes.jsonl").exists() or (self.path / "search.jsonl").exists()
-            if self.path.exists() and not own and (not self.path.is_dir() or any(self.path.iterdir())):
-                raise ValueError(f"{path} exists and is not the journal of a search on coresets: name a new folder")
+            check_folder(self.path, "the journal of a search on coresets", ["probes.jsonl", "search.jsonl"])
             self.path.mkdir(parents=True, exist_ok=True)
 
     def journal(self, name: str) -> dict[str, Any]:
@@ -51,4 +50,4 @@ class Folder:
             losses = np.lib.format.read_array(stream)
             if losses.ndim == 1 and math.isclose(losses.mean(dtype=np.float64), mean, abs_tol=1e-12):
                 return losses
-        raise ValueError(f"{file} is damaged or missing: restore it, or name a new journal")
+        raise damaged(file)

@@ -77,13 +77,13 @@ class Rounds(Generic[A]):
         self._coresets.append(coreset)
         shift = self._shift(f"anchors-{number}", coreset, start)
         self._drive(f"round {number} of {plan.rounds}", self._search, coreset, start, end, shift)
-        leaders = self._best_first(self._history.results[start:end])[: plan.shortlist]
-        if len(leaders) > plan.finalists:
+        promoted = self._best_first(self._history.results[start:end])[: plan.shortlist]
+        if len(promoted) > plan.finalists:
             assert plan.shortlist_size is not None
             larger = self._select(name := f"shortlist-{number}", plan.shortlist_size, 2 * number - 1)
-            leaders = self._stage(name, _archs(leaders), len(leaders), larger).top(plan.finalists)
-        if leaders:
-            self._in_full(f"finalists-{number}", _archs(leaders), len(leaders))
+            promoted = self._stage(name, _archs(promoted), len(promoted), larger).top(plan.finalists)
+        if promoted:
+            self._in_full(f"finalists-{number}", _archs(promoted), len(promoted))
 
     def _shift(self, name: str, coreset: Coreset, start: int) -> float:
         """What puts a new coreset's scores on the scale of those that the strategy has seen.
@@ -139,7 +139,7 @@ class Rounds(Generic[A]):
         self._failures += [result for result in results[start:end] if result.error is not None]
 
     def _select(self, name: str, size: int, turn: int) -> Coreset:
-        """Each has a seed of its own, so that a candidate's luck on one does not follow it to the next."""
+        """Each has a seed of its own, so that a candidate's sampling error on one does not follow it to the next."""
         seed = int(np.random.SeedSequence([self._history.seed, turn]).generate_state(1)[0])
         columns, higher = list(self._columns.values()), self._history.objective.higher_is_better
         return self._folder.coreset(name, lambda: self._plan.select(columns, size, seed, higher))

@@ -60,24 +60,26 @@ def fit_kernel(features: Array, targets: Array, group_of: NDArray[np.int64]) -> 
 class Posterior:
     """Rows of `features` beyond the targets are pending: they lower the variance around them, and leave the mean."""
 
-    def __init__(self, kernel: Kernel, features: Array, targets: Array, doubts: Array) -> None:
-        """`doubts` are added to each row's noise."""
-        self._kernel, self._features, self._record = kernel, features, targets.max()
-        self._whiten = _whitener(kernel.between(features, features), kernel.noise + doubts)
-        self._surprises = self._whiten[: len(targets), : len(targets)] @ targets
+    def __init__(self, kernel: Kernel, features: Array, targets: Array, extra_noise: Array) -> None:
+        """`extra_noise` is added to each row's noise."""
+        self._kernel, self._features, self._incumbent = kernel, features, targets.max()
+        self._whiten = _whitener(kernel.between(features, features), kernel.noise + extra_noise)
+        self._whitened_targets = self._whiten[: len(targets), : len(targets)] @ targets
 
     def predict(self, features: Array) -> tuple[Array, Array]:
         """The mean and the deviation of an observation."""
         kernel = self._kernel
         loadings = kernel.between(features, self._features) @ self._whiten.T
         unexplained = np.maximum(kernel.signal + OFFSET_VARIANCE - (loadings**2).sum(1), 0)
-        return loadings[:, : len(self._surprises)] @ self._surprises, np.sqrt(unexplained + kernel.noise)
+        return loadings[:, : len(self._whitened_targets)] @ self._whitened_targets, np.sqrt(unexplained + kernel.noise)
 
     def improvement(self, features: Array) -> Array:
         """By how much an observation is expected to beat the best one so far."""
         mean, deviation = self.predict(features)
-        lead = (mean - self._record) / deviation
-        return np.asarray(deviation * (lead * special.ndtr(lead) + np.exp(-(lead**2) / 2) / np.sqrt(2 * np.pi)))
+        z_score = (mean - self._incumbent) / deviation
+        return np.asarray(
+            deviation * (z_score * special.ndtr(z_score) + np.exp(-(z_score**2) / 2) / np.sqrt(2 * np.pi))
+        )
 
 
 def normal_scores(scores: Array) -> Array:

@@ -20,7 +20,7 @@ CLIMBS, CLIMBERS = 2, 2
 DRAWS, DRAWS_WITHOUT_NEIGHBOURS = 4, 256
 MOST_RESULTS, MOST_OTHERS = 192, 48
 REFIT_GROWTH = 1.15
-FAILURE_DOUBT = 1.0
+FAILURE_NOISE = 1.0
 SINGLE_RESULTS, BATCH_GROWTH, TRIALS_PER_WIDTH = 200, 1.1, 64
 
 
@@ -72,14 +72,14 @@ class _Guide(Generic[A]):
         archs, scores = history.scored()
         posterior = self._posterior(archs, scores)
         width = math.ceil(trials / TRIALS_PER_WIDTH)
-        worth: dict[A, float] = {}
+        improvement: dict[A, float] = {}
 
         def ranked() -> list[A]:
-            return sorted(worth, key=worth.__getitem__, reverse=True)
+            return sorted(improvement, key=improvement.__getitem__, reverse=True)
 
         def best_with(candidates: Iterable[A]) -> list[A]:
-            new = [arch for arch in dict.fromkeys(candidates) if arch not in worth and history.is_listed(arch)]
-            worth.update(zip(new, posterior.improvement(self._features(new)).tolist(), strict=True))
+            new = [arch for arch in dict.fromkeys(candidates) if arch not in improvement and history.is_listed(arch)]
+            improvement.update(zip(new, posterior.improvement(self._features(new)).tolist(), strict=True))
             return list(itertools.islice(filter(self._is_open, ranked()), CLIMBERS * trials))
 
         def around(parents: Iterable[A]) -> list[A]:
@@ -104,12 +104,12 @@ class _Guide(Generic[A]):
         kept = _kept(scores)
         failed = [result.arch for result in self._history.results if result.value is None][-MOST_OTHERS:]
         pending = [trial.arch for trial in self._history.pending.values()][-MOST_OTHERS:]
-        # A failure is a doubtful worst result: the architecture may be to blame, or the machine.
+        # A failure is a noisy worst result: the architecture may be to blame, or the machine.
         targets = normal_scores(scores[kept])
         targets = np.append(targets, [targets.min()] * len(failed))
-        doubts = np.repeat([0, FAILURE_DOUBT, 0], [len(kept), len(failed), len(pending)])
+        extra_noise = np.repeat([0, FAILURE_NOISE, 0], [len(kept), len(failed), len(pending)])
         features = self._features([archs[i] for i in kept] + failed + pending)
-        return Posterior(self._kernel(archs, scores), features, targets, doubts)
+        return Posterior(self._kernel(archs, scores), features, targets, extra_noise)
 
     def _kernel(self, archs: list[A], scores: Array) -> Kernel:
         """Fitted anew whenever the results have grown by a share."""

@@ -39,8 +39,8 @@ class SuccessiveHalving(Strategy):
             if started[rung] < rounds * quota:
                 ranked = _ranked(history, below)
                 # While results are awaited, only those that are in the top share so far move up.
-                leaders = ranked[: len(ranked) // self.factor] if running[below] else ranked
-                yield from (AtFidelity(arch, rung) for arch in leaders if not history.is_taken(arch, rung))
+                promoted = ranked[: len(ranked) // self.factor] if running[below] else ranked
+                yield from (AtFidelity(arch, rung) for arch in promoted if not history.is_taken(arch, rung))
         yield from (AtFidelity(arch, rungs[0]) for arch in history.draws(rng, rungs[0]))
         for below, rung in zip(rungs[-2::-1], rungs[:0:-1], strict=True):  # The space has run out.
             yield from (AtFidelity(arch, rung) for arch in _ranked(history, below) if not history.is_taken(arch, rung))

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import torch
 
 from rankcore._util.blas import single_threaded_blas
-from rankcore._util.generators import generator_turns
+from rankcore._util.generators import generator_lock
 
 
 @contextlib.contextmanager
 def isolated(seed: int) -> Iterator[None]:
     """A seed of its own, gradients, float32 on the CPU, and one thread, since their number changes the rounding."""
-    with generator_turns.taken():
+    with generator_lock.held():
         threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
         try:
             torch.set_num_threads(1)

@@ -21,7 +21,7 @@ PARENTS = 3
 SIGMA, WIDENING = 0.7, 1.3
 GENERATIONS_PER_ROUND, MOST_GENERATIONS_PER_ROUND, GENERATIONS_PER_RESTART = 2, 8, 4
 LEAST_NEW_SHARE = 0.15
-CELL_LEADERS, CELL_SIGMA, CELL_GENERATIONS = 40, 0.6, 5
+CELL_PARENTS, CELL_SIGMA, CELL_GENERATIONS = 40, 0.6, 5
 INITIAL_TRIES = 20
 
 
@@ -80,23 +80,23 @@ class _Loop(Generic[A]):
         options = self._options
         self._predictor = self._predictor or Predictor(self._codec, self._autoencoder, options.encodings, archs[0])
         self._predictor.fit(archs, scores)
-        leaders = [archs[i] for i in np.argsort(-scores, kind="stable")]
+        ranked = [archs[i] for i in np.argsort(-scores, kind="stable")]
         explore = self._around_one if isinstance(self._codec, CellCodec) else self._with_restarts
-        found = explore(self._predictor, leaders, rng)
+        found = explore(self._predictor, ranked, rng)
         return sorted(found, key=found.__getitem__, reverse=True)[: options.top_k]
 
-    def _around_one(self, predictor: Predictor[A], leaders: list[A], rng: np.random.Generator) -> dict[A, float]:
+    def _around_one(self, predictor: Predictor[A], ranked: list[A], rng: np.random.Generator) -> dict[A, float]:
         """Cells number their vertices differently, so the mean of their latent points resembles none of them."""
         # A log-uniform rank: starts at the best cells alone end in a local optimum.
-        parent = leaders[int(min(len(leaders), CELL_LEADERS) ** rng.random()) - 1]
+        parent = ranked[int(min(len(ranked), CELL_PARENTS) ** rng.random()) - 1]
         self._restart(_centre(predictor, [parent]), CELL_SIGMA, rng)
         found: dict[A, float] = {}
         for _ in range(CELL_GENERATIONS):
             found |= self._generation(predictor, [])
         return found
 
-    def _with_restarts(self, predictor: Predictor[A], leaders: list[A], rng: np.random.Generator) -> dict[A, float]:
-        options, parents = self._options, leaders[:PARENTS]
+    def _with_restarts(self, predictor: Predictor[A], ranked: list[A], rng: np.random.Generator) -> dict[A, float]:
+        options, parents = self._options, ranked[:PARENTS]
         centre = _centre(predictor, parents)
         nearby: list[A] = []
         if isinstance(self._codec, NearestCodec):
