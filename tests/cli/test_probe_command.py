@@ -105,8 +105,8 @@ def test_diverged_probes_are_named_and_left_out(run, monkeypatch):
         ("--class 1 --class cat", "no class 'cat'"),
         ("--max-cost 1", "cost"),
         ("--device abacus", "abacus"),
-        ("--output losses.csv", "ends in .npz"),
-        ("--output absent/losses.npz", "does not exist"),
+        ("--output losses.csv", "end in .npz"),
+        ("--output absent/losses.npz", "a folder that exists"),
         ("--store losses.npz", "--store"),
     ],
 )

@@ -124,7 +124,7 @@ def test_identification_in_eval_mode():
     [
         (lambda: faces.identify(nn.Identity(), at_angles([0], [1]), at_angles([0], [2])), "label 2 is not"),
         (lambda: faces.embed(nn.Identity(), at_angles([math.nan])), "NaN"),
-        (lambda: faces.embed(nn.Identity(), at_angles([])), "no images"),
+        (lambda: faces.embed(nn.Identity(), at_angles([])), "empty"),
         (lambda: faces.verify(nn.Identity(), pairs_at([0, 1], [1, 0], [0, 0])), "2 folds"),
         (lambda: faces.MarginSoftmax(8, 4, kind="sphere"), "kind must be"),
         (lambda: faces.MarginSoftmax(8, 4, margin=28.6), "margin must be"),

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, Subset, TensorDataset  # noqa: E402
 from rankcore.search.spaces import SPACES, MacroSpace, SupernetSpace  # noqa: E402
 from rankcore.store.reader import LossStore  # noqa: E402
 from rankcore.torch import collect_losses, probe_trainer  # noqa: E402
+from rankcore.torch.data import open_dataset  # noqa: E402
 from rankcore.torch.faces import margin_softmax  # noqa: E402
 from rankcore.torch.probes import near_ties, train_probes  # noqa: E402
 from rankcore.torch.supernet import Supernet, calibration_images  # noqa: E402
@@ -326,3 +327,24 @@ def test_labels_may_be_none():
         labels = None
 
     assert train_probes(SMALL, Unlisted(TRAIN, range(99)), EVAL, 2, BRIEF).losses.shape == (len(EVAL), 2)
+
+
+def test_training_reads_a_dataset_that_only_gives_batches():
+    plain = open_dataset(classes=2).train
+
+    class Batched:
+        def __len__(self):
+            return len(plain)
+
+        def __getitem__(self, row):
+            raise NotImplementedError
+
+        def __getitems__(self, rows):
+            return [plain[row] for row in rows]
+
+    def weights(dataset):
+        with seeded(0):
+            model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, 2))
+        return train(model, dataset, Fidelity(steps=3), balance_classes=True).state_dict()
+
+    torch.testing.assert_close(weights(Batched()), weights(plain))

@@ -57,6 +57,6 @@ def _agreement(estimates: NDArray[np.float64], truth: NDArray[np.float64]) -> Ag
     return Agreement(
         # A tiny sample can tie every model, which orders nothing.
         float(np.nan_to_num(metrics.kendall_tau(estimates, truth)).mean()),
-        float(metrics.sign_accuracy(estimates, truth).mean()),
-        float(metrics.top_k_overlap(estimates, truth, TOP).mean()),
+        float(np.mean(metrics.sign_accuracy(estimates, truth))),
+        float(np.mean(metrics.top_k_overlap(estimates, truth, TOP))),
     )

@@ -1,7 +1,10 @@
+"""apricot's feature-based selector."""
+
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rankcore._kernels.backends import Backend, Device, Kernels, Placement
 from rankcore._kernels.engine.objective import Picks, Tally
@@ -9,21 +12,53 @@ from rankcore._matrix.arrays import annotation, numbers, row_numbers
 from rankcore._matrix.view import MatrixView
 from rankcore._util.arguments import real_number
 from rankcore._util.progress import Progress
-from rankcore.apricot.base import Selector, thread_count
+from rankcore.apricot.base import Matrix, Selector, thread_count
 from rankcore.apricot.features import Features
-from rankcore.apricot.optimizers import NaiveGreedy, Optimizer, Problem, SieveGreedy, StochasticGreedy, as_optimizer
+from rankcore.apricot.optimizers import (
+    NaiveGreedy,
+    Optimizer,
+    OptimizerLike,
+    Problem,
+    Seed,
+    SieveGreedy,
+    StochasticGreedy,
+    as_optimizer,
+)
 from rankcore.apricot.stream import SieveStream
 
 
 class UnknownConcave(KeyError, ValueError):
-    """apricot raises KeyError."""
+    """It is also a KeyError, since that is what apricot raises."""
 
 
 class FeatureBasedSelection(Selector):
-    """Maximises the sum, over features, of a concave function of the chosen rows' total.
+    """Maximises the sum, over features, of a concave function of the chosen rows' total. The arguments are apricot's.
 
-    The arguments are apricot's. `reservoir` and `max_reservoir_size` have no effect there either. `n_jobs` defaults to
-    all cores, and does not change the result.
+    Args:
+        n_samples: How many rows to pick, or the budget if `fit` gets a `sample_cost`.
+        concave_func: "sqrt", "log", "sigmoid", or a function that numba compiles.
+        initial_subset: Row numbers, a mask or a matrix of rows that count as chosen already.
+        optimizer: "naive", "lazy", "two-stage", "approximate-lazy", "stochastic", "sample", "greedi", "modular" or
+            "sieve", or an optimizer object of this package or of apricot.
+        optimizer_kwds: The arguments of an optimizer that is given by name.
+        reservoir: It has no effect, as in apricot.
+        max_reservoir_size: It has no effect, as in apricot.
+        n_jobs: The number of threads, which does not change the result. By default all cores are used.
+        random_state: The seed or `RandomState` of the optimizers that draw.
+        verbose: Whether to show a progress bar.
+        device: Where the kernels run, as for `rankcore.select`.
+        backend: Which kernels run, as for `rankcore.select`.
+
+    Attributes:
+        ranking: The chosen row numbers, in the order in which they were picked.
+        gains: What each pick added to the objective.
+        evaluations: How many marginal gains were computed.
+
+    Example:
+        >>> from rankcore.apricot import FeatureBasedSelection
+        >>> selector = FeatureBasedSelection(2).fit([[9, 0], [8, 0], [0, 4]])
+        >>> selector.ranking.tolist(), selector.gains.tolist()
+        ([0, 2], [3.0, 2.0])
     """
 
     gains: NDArray[np.float64] | None = None
@@ -34,14 +69,14 @@ class FeatureBasedSelection(Selector):
     def __init__(
         self,
         n_samples: float,
-        concave_func: Any = "sqrt",
-        initial_subset: Any = None,
-        optimizer: Any = "two-stage",
+        concave_func: str | Callable[..., Any] = "sqrt",
+        initial_subset: Matrix | None = None,
+        optimizer: OptimizerLike = "two-stage",
         optimizer_kwds: dict[str, Any] | None = None,
-        reservoir: Any = None,
+        reservoir: ArrayLike | None = None,
         max_reservoir_size: int = 1000,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: bool = False,
         device: Device = "auto",
         backend: Backend = "native",
@@ -59,8 +94,24 @@ class FeatureBasedSelection(Selector):
         rows = self._chosen_rows
         return None if rows is None else np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, np.float64)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, sample_cost: Any = None) -> Self:
-        """Select from `X`, starting afresh. With `sample_cost`, `n_samples` is a budget."""
+    def fit(
+        self,
+        X: Matrix,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        sample_cost: ArrayLike | None = None,
+    ) -> Self:
+        """Select from `X`, starting afresh.
+
+        Args:
+            X: Features that are at least 0, dense or sparse, shaped (rows, features).
+            y: It is ignored, as in apricot.
+            sample_weight: It is ignored, as in apricot.
+            sample_cost: A positive cost for each row. `n_samples` is then a budget.
+
+        Returns:
+            The selector.
+        """
         optimizer = self._checked_optimizer(self.optimizer, self.optimizer_kwds)
         with Progress(bool(self.verbose)) as bar:
             problem = self._problem(X, sample_cost, optimizer, bar, None)
@@ -71,11 +122,27 @@ class FeatureBasedSelection(Selector):
                 stream = SieveStream(problem.tally, self.n_samples, optimizer.epsilon)
                 problem.picks = stream.feed(problem)
             else:
-                optimizer.run(problem, self.n_samples)
+                optimizer._run(problem, self.n_samples)
         return self._publish(problem.picks, problem.features.data[problem.picks.rows], problem.features.count, stream)
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, sample_cost: Any = None) -> Self:
-        """Show the next rows to the sieve. `ranking` counts rows from the start of the stream."""
+    def partial_fit(
+        self,
+        X: Matrix,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        sample_cost: ArrayLike | None = None,
+    ) -> Self:
+        """Show the next rows of a stream to the sieve. `ranking` counts rows from the start of the stream.
+
+        Args:
+            X: The next rows, with the same features as the earlier ones.
+            y: It is ignored, as in apricot.
+            sample_weight: It is ignored, as in apricot.
+            sample_cost: A positive cost for each row. `n_samples` is then a budget.
+
+        Returns:
+            The selector.
+        """
         optimizer = self._checked_optimizer(self.optimizer, {})
         if not isinstance(optimizer, SieveGreedy) or isinstance(self.optimizer, str):
             optimizer = SieveGreedy(**self.optimizer_kwds or {})
@@ -97,7 +164,7 @@ class FeatureBasedSelection(Selector):
         self, X: Any, sample_cost: Any, optimizer: Optimizer, bar: Progress, stream: SieveStream | None
     ) -> Problem:
         placement = Placement(X, self.backend, self.device, thread_count(self.n_jobs))
-        has_kernels = optimizer.runs_on_gpu() and sample_cost is None and not callable(self.concave_func)
+        has_kernels = optimizer._runs_on_gpu() and sample_cost is None and not callable(self.concave_func)
 
         def place(view: MatrixView) -> tuple[MatrixView, Kernels]:
             dense = not hasattr(view.values, "tocsr")
@@ -116,7 +183,8 @@ class FeatureBasedSelection(Selector):
 
         submodular = not isinstance(optimizer, NaiveGreedy | StochasticGreedy)
         tally = Tally(features.objective(self.concave_func, self.n_samples, submodular=submodular), kernels)
-        problem, initial = Problem(features, tally, costs, excluded), self.initial_subset
+        problem = Problem(features, tally, costs, excluded)
+        initial: Any = self.initial_subset
         if initial is not None and np.ndim(initial) == 2:
             examples = Features(initial, place, "initial_subset")
             if examples.columns != features.columns:

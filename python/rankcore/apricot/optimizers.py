@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,15 @@ from numpy.typing import NDArray
 from rankcore._kernels.engine.objective import NO_PICKS, OptimizerSettings, Picks, Tally
 from rankcore._util.arguments import real_number, whole_number
 from rankcore.apricot.features import Features
+
+Seed = int | np.random.RandomState | None
+OptimizerLike: TypeAlias = "str | Optimizer | ApricotOptimizer"
+
+
+class ApricotOptimizer(Protocol):
+    """One of apricot's own optimizer objects."""
+
+    def select(self, X: Any, k: Any, sample_cost: Any = None) -> Any: ...
 
 
 class Problem:
@@ -54,70 +63,122 @@ class Problem:
 
 @dataclass
 class Optimizer:
-    function: Any = field(default=None, repr=False)
-    random_state: Any = field(default=None, kw_only=True)
-    n_jobs: Any = field(default=None, kw_only=True)
+    """The arguments that all optimizers share. Only selectors run them, so their methods are private to the package."""
+
+    function: object = field(default=None, repr=False)
+    random_state: Seed = field(default=None, kw_only=True)
+    n_jobs: int | None = field(default=None, kw_only=True)
     verbose: bool = field(default=False, kw_only=True)
 
-    def run(self, problem: Problem, budget: float) -> None:
+    def _run(self, problem: Problem, budget: float) -> None:
         raise NotImplementedError
 
-    def runs_on_gpu(self) -> bool:
+    def _runs_on_gpu(self) -> bool:
         stages = [getattr(self, name) for name in ("optimizer", "optimizer1", "optimizer2") if hasattr(self, name)]
         has_kernels = not isinstance(self, ApproximateLazyGreedy | GreeDi | SieveGreedy)
-        return has_kernels and all(self.inner(stage).runs_on_gpu() for stage in stages)
+        return has_kernels and all(self._inner(stage)._runs_on_gpu() for stage in stages)
 
-    def rng(self) -> Any:
+    def _rng(self) -> Any:
         if self.random_state is None:
             return np.random
         return self.random_state if hasattr(self.random_state, "choice") else np.random.RandomState(self.random_state)
 
-    def inner(self, optimizer: Any) -> "Optimizer":
+    def _inner(self, optimizer: Any) -> "Optimizer":
         return as_optimizer(optimizer, {}, self.random_state)
 
 
 class LazyGreedy(Optimizer):
-    def run(self, problem: Problem, budget: float) -> None:
+    """Takes the row with the largest gain, and recomputes only the gains that could still be the largest.
+
+    Args:
+        function: It is ignored, since the selector supplies the function.
+        random_state: It has no effect, since nothing is drawn.
+        n_jobs: It is ignored in favour of the selector's.
+        verbose: It is ignored in favour of the selector's.
+    """
+
+    def _run(self, problem: Problem, budget: float) -> None:
         problem.maximize("lazy", budget)
 
 
 class NaiveGreedy(Optimizer):
-    def run(self, problem: Problem, budget: float) -> None:
+    """Takes the row with the largest gain at each step, even if the function is not concave.
+
+    Args:
+        function: It is ignored, since the selector supplies the function.
+        random_state: It has no effect, since nothing is drawn.
+        n_jobs: It is ignored in favour of the selector's.
+        verbose: It is ignored in favour of the selector's.
+    """
+
+    def _run(self, problem: Problem, budget: float) -> None:
         # Lazy makes the same picks, unless a user's function is not concave.
         problem.maximize("naive" if problem.tally.objective.concave.name == "custom" else "lazy", budget)
 
 
 @dataclass
 class ApproximateLazyGreedy(Optimizer):
+    """Takes a row as soon as its gain comes near the best bound on the others.
+
+    Args:
+        function: It is ignored, since the selector supplies the function.
+        beta: The share of that bound which a gain must reach.
+        random_state: It has no effect, since nothing is drawn.
+        n_jobs: It is ignored in favour of the selector's.
+        verbose: It is ignored in favour of the selector's.
+    """
+
     beta: float = 0.9
 
-    def run(self, problem: Problem, budget: float) -> None:
+    def _run(self, problem: Problem, budget: float) -> None:
         problem.maximize("approximate-lazy", budget, real_number("beta", self.beta, zero_allowed=True))
 
 
 @dataclass
 class TwoStageGreedy(Optimizer):
-    n_first_selections: int = 10
-    optimizer1: Any = "naive"
-    optimizer2: Any = "lazy"
+    """Makes the first picks with one optimizer, and the rest with another.
 
-    def run(self, problem: Problem, budget: float) -> None:
-        first, second = self.inner(self.optimizer1), self.inner(self.optimizer2)
+    Args:
+        function: It is ignored, since the selector supplies the function.
+        n_first_selections: How many picks the first stage makes.
+        optimizer1: The first stage, by name or as an object.
+        optimizer2: The second stage.
+        random_state: It is passed to the stages that are given by name.
+        n_jobs: It is ignored in favour of the selector's.
+        verbose: It is ignored in favour of the selector's.
+    """
+
+    n_first_selections: int = 10
+    optimizer1: OptimizerLike = "naive"
+    optimizer2: OptimizerLike = "lazy"
+
+    def _run(self, problem: Problem, budget: float) -> None:
+        first, second = self._inner(self.optimizer1), self._inner(self.optimizer2)
         switch = min(whole_number("n_first_selections", self.n_first_selections, 0, 2**62), budget)
         if problem.costs is None and all(isinstance(each, NaiveGreedy | LazyGreedy) for each in (first, second)):
             switch = 0  # Both are exact, so one queue serves all picks.
         for optimizer, share in (first, switch), (second, budget - switch):
             if share:
-                optimizer.run(problem, share)
+                optimizer._run(problem, share)
 
 
 @dataclass
 class StochasticGreedy(Optimizer):
+    """Takes the best row of a new random sample at each step.
+
+    Args:
+        function: It is ignored, since the selector supplies the function.
+        epsilon: A sample has `-log(epsilon) * rows / n_samples` rows, so a smaller value is slower and better.
+        random_state: The seed or `RandomState` of the draws. By default numpy's global generator is used.
+        n_jobs: It is ignored in favour of the selector's.
+        verbose: It is ignored in favour of the selector's.
+    """
+
     epsilon: float = 0.9
 
-    def run(self, problem: Problem, budget: float) -> None:
+    def _run(self, problem: Problem, budget: float) -> None:
         size = max(int(-math.log(real_number("epsilon", self.epsilon)) * len(problem.excluded) / budget), 1)
-        rng, free, spent = self.rng(), problem.free(), 0.0
+        rng, free, spent = self._rng(), problem.free(), 0.0
         while spent < budget and len(free):
             drawn = rng.choice(free, min(size, len(free)), replace=False)
             drawn = drawn[spent + problem.cost_of(drawn) <= budget]
@@ -130,31 +191,55 @@ class StochasticGreedy(Optimizer):
 
 @dataclass
 class SampleGreedy(Optimizer):
-    epsilon: float = 0.9
-    optimizer: Any = "lazy"
+    """Selects from one random sample of the rows.
 
-    def run(self, problem: Problem, budget: float) -> None:
+    Args:
+        function: It is ignored, since the selector supplies the function.
+        epsilon: The share of the rows in the sample.
+        optimizer: The optimizer that runs on the sample.
+        random_state: The seed or `RandomState` of the draws. By default numpy's global generator is used.
+        n_jobs: It is ignored in favour of the selector's.
+        verbose: It is ignored in favour of the selector's.
+    """
+
+    epsilon: float = 0.9
+    optimizer: OptimizerLike = "lazy"
+
+    def _run(self, problem: Problem, budget: float) -> None:
         n, free = len(problem.excluded), problem.free()
         dropped = n - max(int(n * real_number("epsilon", self.epsilon)), 1)
         dropped = max(0, min(dropped, len(free) - math.ceil(budget)))  # Enough rows must stay to fill the budget.
-        problem.excluded[self.rng().choice(free, dropped, replace=False)] = True
-        self.inner(self.optimizer).run(problem, budget)
+        problem.excluded[self._rng().choice(free, dropped, replace=False)] = True
+        self._inner(self.optimizer)._run(problem, budget)
 
 
 @dataclass
 class GreeDi(Optimizer):
+    """Selects from each part of a random partition, and then from the union of those picks.
+
+    Args:
+        function: It is ignored, since the selector supplies the function.
+        m: The number of parts. By default it is 8.
+        l: The number of picks from each part. `m * l` must be at least `n_samples`.
+        optimizer1: The optimizer that runs on each part.
+        optimizer2: The optimizer that runs on the union.
+        random_state: The seed or `RandomState` of the draws. By default numpy's global generator is used.
+        n_jobs: It is ignored in favour of the selector's.
+        verbose: It is ignored in favour of the selector's.
+    """
+
     m: int | None = None
     l: int | None = None  # noqa: E741
-    optimizer1: Any = "lazy"
-    optimizer2: Any = "lazy"
+    optimizer1: OptimizerLike = "lazy"
+    optimizer2: OptimizerLike = "lazy"
 
-    def run(self, problem: Problem, budget: float) -> None:
+    def _run(self, problem: Problem, budget: float) -> None:
         n, parts = len(problem.excluded), 8 if self.m is None else whole_number("m", self.m, 1, 2**31)
         each = max(min(budget // 4, n // parts), math.ceil(budget / parts)) if self.l is None else self.l
         if parts * each < budget:
             raise ValueError(f"m * l must be at least n_samples, but {parts} * {each} is less than {budget}")
         partition = np.arange(n) % parts
-        self.rng().shuffle(partition)
+        self._rng().shuffle(partition)
         finalists = [
             self._winners(self.optimizer1, problem, np.flatnonzero(partition == k), each) for k in range(min(parts, n))
         ]
@@ -162,12 +247,21 @@ class GreeDi(Optimizer):
 
     def _winners(self, optimizer: Any, problem: Problem, listed: NDArray[np.int64], budget: float) -> NDArray[np.int64]:
         part = problem.part(listed)
-        self.inner(optimizer).run(part, budget)
+        self._inner(optimizer)._run(part, budget)
         return listed[part.picks.rows]
 
 
 class ModularGreedy(Optimizer):
-    def run(self, problem: Problem, budget: float) -> None:
+    """Takes the rows with the largest first gains, as if they did not overlap.
+
+    Args:
+        function: It is ignored, since the selector supplies the function.
+        random_state: It has no effect, since nothing is drawn.
+        n_jobs: It is ignored in favour of the selector's.
+        verbose: It is ignored in favour of the selector's.
+    """
+
+    def _run(self, problem: Problem, budget: float) -> None:
         free, chosen, spent = problem.free(), [], 0.0
         costs = problem.cost_of(free)
         cheapest = costs.min(initial=np.inf)
@@ -182,11 +276,19 @@ class ModularGreedy(Optimizer):
 
 @dataclass
 class SieveGreedy(Optimizer):
-    """Its state lives in the selector, which `partial_fit` feeds."""
+    """Selects in one pass, with a subset for each guess of the optimum. `partial_fit` uses it.
+
+    Args:
+        function: It is ignored, since the selector supplies the function.
+        epsilon: The relative step between guesses.
+        random_state: It has no effect, since nothing is drawn.
+        n_jobs: It is ignored in favour of the selector's.
+        verbose: It is ignored in favour of the selector's.
+    """
 
     epsilon: float = 0.01
 
-    def run(self, problem: Problem, budget: float) -> None:
+    def _run(self, problem: Problem, budget: float) -> None:
         raise ValueError("the sieve cannot be a stage of another optimizer")
 
 

@@ -116,7 +116,7 @@ def preserved(
         raise ValueError(f"there are {len(full):,} models, and the limit is {MAX_COMPARED:,}: pass a sample of them")
     distance = regret = None
     if weight is not None:
-        distance = metrics.kendall_distance(subset + _penalty(table, weight), full + _penalty(table, weight))
+        distance = float(metrics.kendall_distance(subset + _penalty(table, weight), full + _penalty(table, weight)))
     if limit is not None:
         feasible = _feasible(table, limit)
         regret = float(full[feasible[np.argmin(subset[feasible])]] - full[feasible].min())

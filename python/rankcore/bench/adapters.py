@@ -28,7 +28,7 @@ class Adapter:
         raise NotImplementedError
 
 
-class Method(Adapter):
+class MethodAdapter(Adapter):
     def __init__(self, name: str, case: Case, options: dict[str, Any]) -> None:
         self.size = case.size
         self.options = {"method": name, "seed": case.seed, "threads": case.threads, "example_axis": 0, **options}
@@ -38,7 +38,7 @@ class Method(Adapter):
         return rankcore.select(losses, self.size, **{"progress": False, **self.options})
 
 
-class Function(Adapter):
+class FunctionAdapter(Adapter):
     def __init__(self, name: str, case: Case, options: dict[str, Any]) -> None:
         source, _, attribute = name.rpartition(":")
         if source.endswith(".py") and (spec := importlib.util.spec_from_file_location("_selector", source)):
@@ -126,4 +126,4 @@ ON_FEATURES: dict[str, type[FeatureAdapter]] = {"drop-in": DropIn, "apricot": Ap
 def create_adapter(name: str, case: Case, options: dict[str, Any]) -> Adapter:
     if name in ON_FEATURES:
         return ON_FEATURES[name](case, options)
-    return (Function if ":" in name else Method)(name, case, options)
+    return (FunctionAdapter if ":" in name else MethodAdapter)(name, case, options)

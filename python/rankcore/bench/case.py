@@ -21,7 +21,16 @@ from rankcore.inputs.files import read_losses
 
 @dataclass(frozen=True)
 class Case:
-    """`data` is "continuous", "binary", or a file, whose first `examples` rows and `probes` columns are used."""
+    """A problem on which selectors are timed.
+
+    Args:
+        examples: The number of rows. Of a file, the first are used.
+        probes: The number of columns. Of a file, the first are used.
+        size: How many examples to pick.
+        threads: How many threads a selector may use.
+        data: "continuous" or "binary" for synthetic losses, or the path of a file.
+        seed: The seed of the synthetic losses and of the selector.
+    """
 
     examples: int
     probes: int
@@ -45,6 +54,11 @@ class Case:
         return f"n={self.examples:,} M={self.probes} m={self.size:,} threads={self.threads}"
 
     def losses(self) -> NDArray[Any]:
+        """Generate or read the case's data.
+
+        Returns:
+            A new array shaped (examples, probes).
+        """
         if self.data in GENERATORS:
             return GENERATORS[self.data](self.examples, self.probes, self.seed)
         # A copy, or the pages of a mapped file would count as the selector's memory.
@@ -60,7 +74,24 @@ def grid(
     data: PathLike = "continuous",
     seed: int = 0,
 ) -> list[Case]:
-    """Every combination. By default a file is used whole, and synthetic data is small."""
+    """Make a case of every combination.
+
+    Args:
+        examples: The numbers of rows. By default all of a file, or 5,000 and 20,000.
+        probes: The numbers of columns. By default all of a file, or 12.
+        sizes: The numbers of examples to pick. By default 100.
+        threads: The numbers of threads. By default 1.
+        data: "continuous" or "binary" for synthetic losses, or the path of a file.
+        seed: The seed of every case.
+
+    Returns:
+        The cases, for `sweep`.
+
+    Example:
+        >>> from rankcore import bench
+        >>> [str(case) for case in bench.grid([1000], sizes=[10, 50])]
+        ['n=1,000 M=12 m=10 threads=1', 'n=1,000 M=12 m=50 threads=1']
+    """
     data = os.fspath(data)
     if data in GENERATORS:
         examples, probes = examples or (5_000, 20_000), probes or (12,)

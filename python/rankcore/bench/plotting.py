@@ -20,7 +20,12 @@ MARKERS = "os^Dv<>"
 
 
 def plot(measurements: Sequence[Measurement], path: PathLike) -> None:
-    """Draw a row of panels for each of n, M, m and threads that varies, with the others at their first values."""
+    """Draw a row of panels for each of n, M, m and threads that varies, with the others at their first values.
+
+    Args:
+        measurements: The results of `sweep`, all with the same data and seed.
+        path: The .png, .svg or .pdf file to write.
+    """
     kind = check_plot(path)
     cases = [each.case for each in measurements]
     if len({(case.data, case.seed) for case in cases}) != 1:

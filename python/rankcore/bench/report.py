@@ -22,7 +22,14 @@ COLUMNS = {
 
 
 def table(measurements: Sequence[Measurement]) -> str:
-    """A block of lines for each case."""
+    """Lay measurements out as text.
+
+    Args:
+        measurements: The results of `measure` or `sweep`.
+
+    Returns:
+        A block for each case, with a line for each selector.
+    """
     width = max((len(each.selector) for each in measurements), default=0)
     blocks = []
     for case in dict.fromkeys(each.case for each in measurements):
@@ -57,7 +64,12 @@ WRITERS = {".csv": as_csv, ".json": as_json}
 
 
 def save(measurements: Sequence[Measurement], path: PathLike) -> None:
-    """Write a .json or .csv file."""
+    """Write measurements to a file.
+
+    Args:
+        measurements: The results of `measure` or `sweep`.
+        path: The .json or .csv file to write.
+    """
     text = WRITERS[check_destination(path, WRITERS)](measurements)
     with replacing(path) as file:
         file.write(text.encode())

@@ -21,9 +21,23 @@ TIME_LIMIT = 120.0
 
 
 def measure(selector: str, case: Case, *, repeats: int = REPEATS, time_limit: float = TIME_LIMIT) -> Measurement:
-    """Time `selector` at its best of `repeats`. One that fails is recorded in the result, not raised.
+    """Time one selector in a fresh process.
 
-    `time_limit` is in seconds, for the whole process. The repeats that end within it count.
+    Args:
+        selector: A method of `select`, "greedy-split", "drop-in", "apricot", "submodlib", "module:function" or
+            "file.py:function". Options follow the name, as in "greedy-split:optimizer=sieve,epsilon=0.1".
+        case: What to time it on.
+        repeats: The fastest of this many runs counts.
+        time_limit: The seconds that one measurement's process may take. The repeats that end within it count.
+
+    Returns:
+        The figures. A selector's failure is recorded in them, and not raised.
+
+    Example:
+        >>> from rankcore import bench
+        >>> result = bench.measure("uniform", bench.Case(examples=1000, probes=8, size=50), repeats=1)
+        >>> result.status, result.picked
+        ('ok', 50)
     """
     repeats = whole_number("repeats", repeats, 1, 10**6)
     if not 0 < time_limit <= 10**6:
@@ -51,7 +65,17 @@ def measure(selector: str, case: Case, *, repeats: int = REPEATS, time_limit: fl
 def sweep(
     selectors: Sequence[str] | None, cases: Sequence[Case], *, repeats: int = REPEATS, time_limit: float = TIME_LIMIT
 ) -> list[Measurement]:
-    """Measure each selector on each case, one at a time. None stands for rankcore and the installed peers."""
+    """Measure each selector on each case, one at a time.
+
+    Args:
+        selectors: Names as for `measure`. None stands for rankcore and the installed peers.
+        cases: What to time them on, such as the result of `grid`.
+        repeats: The fastest of this many runs counts.
+        time_limit: The seconds that one measurement's process may take. The repeats that end within it count.
+
+    Returns:
+        The measurements, case by case.
+    """
     # Imported late, since every command loads this module.
     from rich.console import Console
     from rich.progress import track

@@ -65,7 +65,7 @@ class Matrix:
         }
         if self.high_fidelity is not None and (known := ranked < len(self.high_fidelity)).sum() > 1:
             high = self.high_fidelity[ranked[known]]
-            figures["high_fidelity_distance"] = metrics.kendall_distance(scores[known], high)
+            figures["high_fidelity_distance"] = float(metrics.kendall_distance(scores[known], high))
         return figures
 
 

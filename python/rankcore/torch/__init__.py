@@ -14,6 +14,7 @@ from rankcore.torch.probes import Probes, train_probes
 from rankcore.torch.sources import Checkpoint
 from rankcore.torch.supernet import Supernet, calibration_images
 from rankcore.torch.training import Fidelity, seeded, train
+from rankcore.torch.training_batches import Resize
 
 __all__ = [
     "CandidateLosses",
@@ -21,6 +22,7 @@ __all__ = [
     "Evaluator",
     "Fidelity",
     "Probes",
+    "Resize",
     "Supernet",
     "calibration_images",
     "class_histogram",

@@ -19,11 +19,11 @@ from rankcore._util.progress import Progress
 from rankcore.store.reader import Manifest, listed
 from rankcore.store.writer import StoreWriter, writing
 from rankcore.torch.batches import fingerprint
-from rankcore.torch.examples import Examples
+from rankcore.torch.examples import DatasetOrLoader, Examples
 from rankcore.torch.group_runs import Group, MatrixSink, Sink, run_group, run_on_cluster, wants_gpu
 from rankcore.torch.randomness import generators_restored, seed_device
 from rankcore.torch.scoring import Device, Forward, Loss, Scorer, check_model, evaluating, tensors_of, usable
-from rankcore.torch.sources import Build, built, named_sources, stamp
+from rankcore.torch.sources import Build, Models, built, named_sources, stamp
 
 Stamps = dict[str, list[object]]
 TOLERANCE, HALF_TOLERANCE = 5e-3, 5e-2
@@ -31,11 +31,11 @@ FLIP_SHARE = 0.02
 
 
 def collect_losses(
-    models: Any,
-    dataset: Any,
+    models: Models,
+    dataset: DatasetOrLoader,
     loss: Loss = "cross_entropy",
     *,
-    names: Iterable[Any] | None = None,
+    names: Iterable[object] | None = None,
     build: Build | None = None,
     forward: Forward | None = None,
     loss_kind: str | None = None,
@@ -50,7 +50,7 @@ def collect_losses(
     cluster: str | None = None,
     progress: bool | None = None,
 ) -> ProbeLosses:
-    """Each model's loss on each example, as a float32 array shaped (examples, models). Row i is example i.
+    """Compute each model's loss on each example.
 
     A probe with a NaN or infinite loss is named in a warning, and its whole column is NaN.
 
@@ -75,6 +75,18 @@ def collect_losses(
             which needs names, finished probes are trusted by name, and their factories are not called.
         cluster: Run the models on Ray: "local", "auto" or an address. `device` is then each worker's.
         progress: Whether to show a bar. By default it shows on a terminal, after a second.
+
+    Returns:
+        A float32 array shaped (examples, models), in which row i is example i. It tells `select` its kind of loss and
+        its probes' names.
+
+    Example:
+        >>> import torch
+        >>> from rankcore.torch import collect_losses
+        >>> dataset = torch.utils.data.TensorDataset(torch.randn(200, 8), torch.arange(200) % 3)
+        >>> losses = collect_losses([torch.nn.Linear(8, 3) for _ in range(4)], dataset, "error")
+        >>> losses.shape, losses.loss_kind
+        ((200, 4), 'error')
     """
     sources, verify = named_sources(models, names, build), flag("verify", verify)
     if out is not None and not verify and names is None and not isinstance(models, Mapping | nn.ModuleDict):

@@ -1,6 +1,6 @@
 """Scoring models on a coreset."""
 
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import torch
@@ -10,21 +10,53 @@ from torch import nn
 from rankcore._coreset.coreset import Coreset
 from rankcore._matrix.arrays import annotation
 from rankcore.torch.batches import labels_of, placed
-from rankcore.torch.examples import Examples, ids_of
+from rankcore.torch.examples import DatasetOrLoader, Examples, ids_of
 from rankcore.torch.randomness import generators_restored, seed_device
 from rankcore.torch.scoring import Device, Forward, Loss, Scorer, check_model, evaluating, usable
+
+
+class EvaluatorOptions(TypedDict, total=False):
+    """The keywords of `Evaluator`, for type checkers."""
+
+    forward: Forward | None
+    loss_kind: str | None
+    batch_size: int | None
+    workers: int | None
+    device: Device
+    autocast: torch.dtype | None
+    seed: int
 
 
 class Evaluator:
     """Decodes a coreset's examples once, keeps them on the device, and scores each model that it is called on.
 
-    `dataset` is the full set from which the coreset was selected. The options are those of `collect_losses`, and with
-    the same `seed` each example has the augmentation that the probes saw.
+    Args:
+        dataset: The full set from which the coreset was selected, as a map-style Dataset or a DataLoader.
+        coreset: The result of `rankcore.select` or `rankcore.load`.
+        loss: "cross_entropy", "error", "top5_error" or another k, or `loss(outputs, targets)` with one value a row.
+            It must be of the kind that the coreset was selected for.
+        forward: `forward(model, batch) -> (outputs, targets)`, for batches other than (inputs, targets).
+        loss_kind: The kind of loss that a callable computes. By default it is the callable's own name.
+        batch_size: By default the loader's, or 256.
+        workers: How many processes decode. By default as many as the loader has, or none.
+        device: Where to run, or "auto" for an accelerator if there is one. By default each model runs where it is.
+        autocast: torch.bfloat16 or torch.float16 runs the models in mixed precision.
+        seed: With the seed that `collect_losses` had, each example has the augmentation that the probes saw.
+
+    Example:
+        >>> import rankcore, torch
+        >>> from rankcore.torch import Evaluator, collect_losses
+        >>> dataset = torch.utils.data.TensorDataset(torch.randn(200, 8), torch.arange(200) % 3)
+        >>> probes = [torch.nn.Linear(8, 3) for _ in range(6)]
+        >>> score = Evaluator(dataset, rankcore.select(collect_losses(probes, dataset), 40))
+        >>> best = min([torch.nn.Linear(8, 3) for _ in range(10)], key=score)
+        >>> score.losses(best).shape
+        (40,)
     """
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: DatasetOrLoader,
         coreset: Coreset,
         loss: Loss = "cross_entropy",
         *,
@@ -61,7 +93,14 @@ class Evaluator:
             self._batches = [(len(run), placed(batch, self._home, fresh=True)) for run, batch in examples.batches(rows)]
 
     def __call__(self, model: nn.Module) -> float:
-        """The model's estimated mean loss over the full set, as `coreset.score` gives it."""
+        """Score a model. A loss that is not finite raises a ValueError.
+
+        Args:
+            model: The candidate, which is left as it was.
+
+        Returns:
+            Its estimated mean loss over the full set, as `coreset.score` gives it.
+        """
         losses = self.losses(model)
         if not (finite := np.isfinite(losses)).all():
             row = finite.argmin()
@@ -69,7 +108,14 @@ class Evaluator:
         return float(self.coreset.score(losses))
 
     def losses(self, model: nn.Module) -> NDArray[np.float32]:
-        """The model's loss on each example, in the order of `coreset.indices`."""
+        """Run a model on the coreset, for `coreset.compare` and the like.
+
+        Args:
+            model: The candidate, which is left as it was.
+
+        Returns:
+            Its loss on each example, in the order of `coreset.indices`.
+        """
         if not isinstance(model, nn.Module):
             raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
         check_model("the model", model)
@@ -81,15 +127,39 @@ class Evaluator:
         return torch.cat(parts).numpy(force=True)
 
 
-def evaluate(model: nn.Module, dataset: Any, coreset: Coreset, loss: Loss = "cross_entropy", **options: Any) -> float:
-    """Estimate the model's mean loss over `dataset` from the coreset. For many models, keep one `Evaluator`."""
+def evaluate(
+    model: nn.Module,
+    dataset: DatasetOrLoader,
+    coreset: Coreset,
+    loss: Loss = "cross_entropy",
+    **options: Unpack[EvaluatorOptions],
+) -> float:
+    """Score one model on a coreset. For many models keep one `Evaluator`, which decodes the examples only once.
+
+    Args:
+        model: The candidate, which is left as it was.
+        dataset: The full set from which the coreset was selected.
+        coreset: The result of `rankcore.select` or `rankcore.load`.
+        loss: As for `Evaluator`.
+        **options: The keywords of `Evaluator`.
+
+    Returns:
+        The model's estimated mean loss over all of `dataset`.
+    """
     return Evaluator(dataset, coreset, loss, **options)(model)
 
 
-def class_histogram(dataset: Any, coreset: Coreset, *, weighted: bool = False) -> dict[Any, float]:
-    """How many of the coreset's examples each class has, or with `weighted` its share of the weight.
+def class_histogram(dataset: DatasetOrLoader, coreset: Coreset, *, weighted: bool = False) -> dict[Any, float]:
+    """Count the coreset's examples in each class.
 
-    `dataset` may also be an array or list of all the labels. Classes that the coreset misses then appear too, with 0.
+    Args:
+        dataset: The full set, or an array or list of all its labels. Given labels, classes that the coreset misses
+            appear too, with 0.
+        coreset: The subset to count.
+        weighted: Give each class's share of the weight in place of its count.
+
+    Returns:
+        The count or share of each class, by its label.
     """
     if isinstance(dataset, list | tuple) and all(np.isscalar(label) for label in dataset):
         dataset = np.asarray(dataset)

@@ -1,7 +1,7 @@
 """Reading a dataset so that row i is example i, with the same augmentation each time."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -17,8 +17,17 @@ LISTS = ("indices", "files", "samples", "imgs", "ids", "targets")
 LOADER_SETTINGS = ("pin_memory", "timeout", "multiprocessing_context", "prefetch_factor")
 
 
+class MapDataset(Protocol):
+    """Anything with a length whose item i is example i. `Dataset` declares no length, so that is checked on use."""
+
+    def __getitem__(self, row: int, /) -> Any: ...
+
+
+DatasetOrLoader = MapDataset | data.DataLoader[Any]
+
+
 class Examples:
-    """A dataset, or the dataset of a loader with that loader's collation, batch size and workers."""
+    """Reads a dataset, or the dataset of a loader with that loader's collation, batch size and workers."""
 
     def __init__(self, source: Any, batch_size: int | None = None, workers: int | None = None, seed: int = 0) -> None:
         loader = source if isinstance(source, data.DataLoader) else None
@@ -49,7 +58,7 @@ class Examples:
 
     def __getitem__(self, rows: Sequence[int]) -> Any:
         """One batch. It reseeds the global generators, and may share memory with the dataset."""
-        return _sliced(self.dataset, rows) if self.in_memory else self._collate(self._decoded(rows))
+        return read_batch(self.dataset, rows) if self.in_memory else self._collate(self._decoded(rows))
 
     def batches(self, rows: Sequence[int]) -> Iterator[tuple[Sequence[int], Any]]:
         """Each run of `rows`, with its batch."""
@@ -95,19 +104,15 @@ class Examples:
             seed_generators(self._seed)
             untouched = next_draws()
             seed_generators(self._seed)
-            examples = self._fetched(rows)
+            examples = read_examples(self.dataset, rows)
             if next_draws() == untouched:
                 return examples
             self._augmented = True
         examples = []
         for row in rows:
             seed_generators(self._seed, row)
-            examples += self._fetched([row])
+            examples += read_examples(self.dataset, [row])
         return examples
-
-    def _fetched(self, rows: Sequence[int]) -> Any:
-        several = getattr(self.dataset, "__getitems__", None)
-        return several(list(rows)) if several else [self.dataset[row] for row in rows]
 
     def _start_worker(self, number: int) -> None:
         # The user's hook expects to find their own dataset here.
@@ -129,6 +134,17 @@ class Examples:
                     reorders |= torch.equal(one.flatten().sort().values, other.flatten().sort().values)
         if reorders and not follows:
             raise ValueError("the loader's collate_fn reorders the examples of a batch: keep them in the order given")
+
+
+def read_examples(dataset: Any, rows: Sequence[int]) -> Any:
+    """Read as a DataLoader does, in one call where the dataset offers that."""
+    several = getattr(dataset, "__getitems__", None)
+    return several(list(rows)) if several else [dataset[row] for row in rows]
+
+
+def read_batch(dataset: Any, rows: Sequence[int]) -> Any:
+    """These examples, collated in the default way. The batch may share memory with the dataset."""
+    return _sliced(dataset, rows) if _holds_tensors(dataset) else data.default_collate(read_examples(dataset, rows))
 
 
 def ids_of(dataset: Any, rows: Sequence[int]) -> list[Any] | None:

@@ -10,21 +10,38 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.data import DataLoader, Dataset, Subset
+from torch.utils.data import Dataset, Subset
 
 from rankcore._coreset.coreset import Coreset
 from rankcore._util.arguments import one_of, real_number, whole_number
 from rankcore.torch.data import Pairs
-from rankcore.torch.examples import BATCH_SIZE
+from rankcore.torch.examples import BATCH_SIZE, Examples, MapDataset
+from rankcore.torch.randomness import generators_restored
 from rankcore.torch.scoring import evaluating
+
+__all__ = [
+    "Identification",
+    "MarginSoftmax",
+    "Verification",
+    "embed",
+    "identify",
+    "margin_softmax",
+    "score_pairs",
+    "verify",
+]
 
 MARGINS = {"arcface": 0.5, "cosface": 0.35}
 
 
 class MarginSoftmax(nn.Module):
-    """Cross-entropy on the cosines between embeddings and learnt class centres, with the true class held back.
+    """Cross-entropy on the cosines between embeddings and learnt class centres, with a margin against the true class.
 
-    "arcface" adds `margin` to the true class's angle, and "cosface" takes it from the cosine.
+    Args:
+        embedding: The length of an embedding.
+        classes: The number of people in the training set.
+        kind: "arcface" adds the margin to the true class's angle, and "cosface" takes it from the cosine.
+        margin: By default 0.5 for "arcface", and 0.35 for "cosface".
+        scale: The factor from cosines to logits.
     """
 
     def __init__(
@@ -38,10 +55,26 @@ class MarginSoftmax(nn.Module):
         self.centres = nn.Parameter(nn.init.xavier_uniform_(torch.empty(shape)))
 
     def logits(self, embeddings: Tensor) -> Tensor:
-        """Class scores without the margin, for evaluation."""
+        """Score each class without the margin, for evaluation.
+
+        Args:
+            embeddings: A batch shaped (batch, embedding).
+
+        Returns:
+            The scaled cosines, shaped (batch, classes).
+        """
         return self.scale * functional.normalize(embeddings) @ functional.normalize(self.centres).T
 
     def forward(self, embeddings: Tensor, targets: Tensor) -> Tensor:
+        """Compute the training loss.
+
+        Args:
+            embeddings: A batch shaped (batch, embedding).
+            targets: The class of each embedding.
+
+        Returns:
+            The batch's mean loss.
+        """
         logits, own = self.logits(embeddings).float(), targets[:, None]
         held_back = self._with_margin(logits.gather(1, own) / self.scale)
         return functional.cross_entropy(logits.scatter(1, own, self.scale * held_back), targets)
@@ -57,35 +90,60 @@ class MarginSoftmax(nn.Module):
 def margin_softmax(
     embedding: int = 128, *, kind: str = "arcface", margin: float | None = None, scale: float = 30.0
 ) -> Callable[[int], tuple[MarginSoftmax, int]]:
-    """The `train_loss` of `train_probes`: from a number of classes to a new loss and the embedding size."""
+    """Make the `train_loss` with which `train_probes` trains embeddings by a `MarginSoftmax`.
+
+    Args:
+        embedding: The length of an embedding.
+        kind: "arcface" adds the margin to the true class's angle, and "cosface" takes it from the cosine.
+        margin: By default 0.5 for "arcface", and 0.35 for "cosface".
+        scale: The factor from cosines to logits.
+
+    Returns:
+        A function from the number of classes to a new loss and the length of an embedding.
+    """
     return lambda classes: (MarginSoftmax(embedding, classes, kind=kind, margin=margin, scale=scale), embedding)
 
 
 @dataclass(frozen=True, eq=False)
 class Verification:
+    """The result of `verify`.
+
+    Attributes:
+        errors: Whether each pair was misjudged. It can be a column of a loss matrix.
+        fold_accuracies: The accuracy on each fold.
+        thresholds: For each fold, the cosine above which a pair counts as one person.
+    """
+
     errors: NDArray[np.bool_]
-    """For each pair: a column of a loss matrix."""
     fold_accuracies: NDArray[np.float64]
     thresholds: NDArray[np.float64]
-    """For each fold, the cosine above which a pair counts as one person."""
 
     @property
     def accuracy(self) -> float:
+        """The mean of the folds' accuracies."""
         return float(self.fold_accuracies.mean())
 
     @property
     def standard_error(self) -> float:
+        """The standard error of `accuracy`, from the spread of the folds."""
         return float(self.fold_accuracies.std(ddof=1) / math.sqrt(len(self.fold_accuracies)))
 
 
 @dataclass(frozen=True, eq=False)
 class Identification:
+    """The result of `identify`.
+
+    Attributes:
+        errors: Whether each query was taken for another person. It can be a column of a loss matrix.
+        labels: The true person of each query.
+    """
+
     errors: NDArray[np.bool_]
-    """For each query: a column of a loss matrix."""
     labels: NDArray[np.int64]
 
     @property
     def accuracy(self) -> float:
+        """The share of queries that were identified."""
         return float(1 - self.errors.mean())
 
     @property
@@ -96,7 +154,16 @@ class Identification:
 
 
 def verify(model: nn.Module, pairs: Pairs, *, batch_size: int = BATCH_SIZE) -> Verification:
-    """Judge each fold's pairs by the cosine threshold that is best on the other folds."""
+    """Judge whether each pair shows one person, by the cosine threshold that is best on the other folds.
+
+    Args:
+        model: A network from images to embeddings. It runs on the device that it is on.
+        pairs: The pairs and their folds, from `read_pairs`.
+        batch_size: How many images run at once.
+
+    Returns:
+        The accuracy, and the error on each pair.
+    """
     numbers, folds = np.unique(pairs.folds, return_inverse=True)
     if len(numbers) < 2:
         raise ValueError("verification needs 2 folds or more, since a fold's threshold comes from the others")
@@ -107,7 +174,17 @@ def verify(model: nn.Module, pairs: Pairs, *, batch_size: int = BATCH_SIZE) -> V
 
 
 def score_pairs(model: nn.Module, pairs: Pairs, coreset: Coreset, *, batch_size: int = BATCH_SIZE) -> float:
-    """Estimate the verification error from a coreset of pairs, at the one threshold that is best under its weights."""
+    """Estimate the verification error from a coreset of pairs, at the one threshold that is best under its weights.
+
+    Args:
+        model: A network from images to embeddings. It runs on the device that it is on.
+        pairs: All the pairs.
+        coreset: A subset that was selected from the `errors` of `verify`.
+        batch_size: How many images run at once.
+
+    Returns:
+        The estimate. It leans low, since the threshold is fitted on the same pairs, so use it to rank models.
+    """
     if coreset.n != len(pairs):
         raise ValueError(f"the coreset was picked from {coreset.n:,} examples, but there are {len(pairs):,} pairs")
     if coreset.higher_is_better or coreset.loss_kind not in (None, "error"):
@@ -120,9 +197,19 @@ def score_pairs(model: nn.Module, pairs: Pairs, coreset: Coreset, *, batch_size:
 
 
 def identify(
-    model: nn.Module, gallery: Dataset[Any], queries: Dataset[Any], *, batch_size: int = BATCH_SIZE
+    model: nn.Module, gallery: MapDataset, queries: MapDataset, *, batch_size: int = BATCH_SIZE
 ) -> Identification:
-    """Rank-1 identification: a query is right if the gallery image with the highest cosine has its label."""
+    """Measure rank-1 identification: a query is right if the gallery image with the highest cosine has its label.
+
+    Args:
+        model: A network from images to embeddings. It runs on the device that it is on.
+        gallery: A dataset of (image, label) with every queried person in it.
+        queries: A dataset of (image, label) to identify.
+        batch_size: How many images run at once.
+
+    Returns:
+        The accuracy, and the error on each query.
+    """
     known, known_labels = embed(model, gallery, batch_size=batch_size)
     asked, labels = embed(model, queries, batch_size=batch_size)
     if len(strangers := labels[~torch.isin(labels, known_labels)]):
@@ -131,14 +218,23 @@ def identify(
     return Identification((known_labels[nearest] != labels).numpy(), labels.numpy())
 
 
-def embed(model: nn.Module, dataset: Dataset[Any], *, batch_size: int = BATCH_SIZE) -> tuple[Tensor, Tensor]:
-    """Each image's embedding, of length 1, and its label. The model runs on the device that it is on."""
-    # With a generator of its own, the loader leaves the global one as it was.
-    loader = DataLoader(dataset, whole_number("batch_size", batch_size, 1, 2**31), generator=torch.Generator())
-    with evaluating(model, None) as device, torch.no_grad():
-        batches = [(model(images.to(device)).flatten(1).float().cpu(), labels) for images, labels in loader]
-    if not batches:
-        raise ValueError("there are no images to embed")
+def embed(model: nn.Module, dataset: MapDataset, *, batch_size: int = BATCH_SIZE) -> tuple[Tensor, Tensor]:
+    """Embed every image of a dataset.
+
+    Args:
+        model: A network from images to embeddings. It runs on the device that it is on.
+        dataset: A dataset of (image, label).
+        batch_size: How many images run at once.
+
+    Returns:
+        The embeddings, each of length 1, and the labels.
+    """
+    examples = Examples(dataset, batch_size)
+    with evaluating(model, None) as device, generators_restored(), torch.no_grad():
+        batches = [
+            (model(images.to(device, copy=True)).flatten(1).float().cpu(), labels)
+            for _, (images, labels) in examples.batches(range(len(examples)))
+        ]
     embeddings, labels = map(torch.cat, zip(*batches, strict=True))
     if not embeddings.isfinite().all():
         raise ValueError("the model's embeddings hold NaN or infinity: its training has diverged")

@@ -11,15 +11,15 @@ from rankcore._methods.base import MAX_GRAM_COLUMNS
 from rankcore._util.arguments import seed_number, whole_number
 from rankcore._util.progress import Progress
 from rankcore.torch.batches import placed
-from rankcore.torch.examples import Examples
+from rankcore.torch.examples import DatasetOrLoader, Examples
 from rankcore.torch.randomness import generators_restored
 from rankcore.torch.scoring import Device, evaluating, usable
-from rankcore.torch.sources import built, named_sources
+from rankcore.torch.sources import Models, built, named_sources
 
 
 def last_layer_gradients(
-    models: Any,
-    dataset: Any,
+    models: Models,
+    dataset: DatasetOrLoader,
     *,
     dimensions: int = 256,
     batch_size: int | None = None,
@@ -27,9 +27,19 @@ def last_layer_gradients(
     seed: int = 0,
     progress: bool | None = None,
 ) -> NDArray[np.float32]:
-    """Each example's cross-entropy gradient in every model's last `nn.Linear`, shaped (examples, dimensions).
+    """Sketch each example's cross-entropy gradient in every model's last `nn.Linear`, for "gradient-matching".
 
-    The gradients are sketched: inner products between rows are, on average, those of the full gradients.
+    Args:
+        models: A list or mapping of modules or factories, whose logits come straight from an `nn.Linear`.
+        dataset: A map-style Dataset of (input, class), or a DataLoader of one.
+        dimensions: The length of each example's sketch.
+        batch_size: By default the loader's, or 256.
+        device: Where to run, or "auto" for an accelerator if there is one. By default each model runs where it is.
+        seed: Fixes the sketch, each example's random augmentation, and whatever factories draw.
+        progress: Whether to show a bar. By default it shows on a terminal, after a second.
+
+    Returns:
+        An array shaped (examples, dimensions). Inner products of its rows are, on average, those of the gradients.
     """
     dimensions = whole_number("dimensions", dimensions, 1, MAX_GRAM_COLUMNS)
     examples, target = Examples(dataset, batch_size, None, seed_number(seed)), usable(device)

@@ -1,5 +1,6 @@
 """The work of `rankcore probe`: trained probes' losses, in a file that says what each row and column is."""
 
+from rankcore._util.destinations import check_destination
 import os
 import warnings
 from collections.abc import Iterator, Mapping
@@ -35,10 +36,7 @@ class Summary:
 
 def check_output(output: Path, store: Path | None) -> None:
     """Refuse now what would otherwise fail after the training."""
-    if output.suffix.lower() != ".npz" or (output.exists() and not output.is_file()):
-        raise ValueError(f"--output {output} must be a file whose name ends in .npz")
-    if not (output.parent.is_dir() and os.access(output.parent, os.W_OK)):
-        raise ValueError(f"--output {output} is in a folder that does not exist or cannot be written to")
+    check_destination(output, [".npz"])
     if store is not None and store.resolve() == output.resolve():
         raise ValueError("--store is a folder and --output a file: give them different names")
 

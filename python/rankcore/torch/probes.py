@@ -22,7 +22,7 @@ from rankcore.search.spaces.base import A
 from rankcore.store.reader import LossStore, Manifest
 from rankcore.store.writer import writing
 from rankcore.torch.collect import collect_losses
-from rankcore.torch.examples import Examples
+from rankcore.torch.examples import DatasetOrLoader, Examples, MapDataset
 from rankcore.torch.group_runs import wants_gpu
 from rankcore.torch.probe_trainer import RUNS, WEIGHTS, LossFactory, ProbeTrainer
 from rankcore.torch.scoring import Device, Loss, Scorer
@@ -34,20 +34,29 @@ TIE_STANDARD_ERRORS = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Probes(Generic[A]):
+    """The result of `train_probes`.
+
+    Attributes:
+        losses: The array for `select`, shaped (examples, probes).
+        architectures: The architecture of each column.
+        names: The name of each column.
+        costs: The cost of each architecture, in the call's `measure`.
+        seeds: How many trainings each column averages.
+        model: `model(column)` gives that probe with its first seed. It is loaded from `out`, or else trained again.
+    """
+
     losses: ProbeLosses = field(repr=False)
     architectures: tuple[A, ...] = field(repr=False)
     names: tuple[str, ...]
     costs: NDArray[np.int64]
     seeds: NDArray[np.int64]
-    """How many trainings each column averages."""
     model: Callable[[int], nn.Sequential] = field(repr=False)
-    """The probe of a column, with its first seed: loaded from `out`, or else trained again."""
 
 
 def train_probes(
     space: Space[A],
-    train_data: Any,
-    eval_data: Any,
+    train_data: MapDataset,
+    eval_data: DatasetOrLoader,
     count: int,
     fidelity: Fidelity,
     *,
@@ -69,8 +78,15 @@ def train_probes(
     A supernet is trained once, and its paths are the probes. A probe that diverges gets a column of NaN and a warning.
 
     Args:
+        space: The search space from which the probes are drawn.
+        train_data: A map-style Dataset of (float image shaped (channels, height, width), class).
+        eval_data: The held-out examples on which losses are collected.
+        count: The number of probes.
+        fidelity: How much training each probe gets.
         loss: What is collected, as in `collect_losses`.
-        max_cost: The most that a probe may cost, in `measure`: "macs" for one image, or "parameters".
+        seed: Fixes the architectures and their training.
+        max_cost: The most that a probe may cost, in `measure`.
+        measure: "macs" for the multiply-adds of one image, or "parameters".
         diverse: Spread the probes over the space, in place of drawing them independently.
         tie_seeds: Near-tied probes are trained with this many further seeds, and their losses averaged.
         train_loss: From the number of classes to a new loss module and the size of the embeddings that it takes.
@@ -78,7 +94,21 @@ def train_probes(
         balance_classes: Train on every class equally often.
         out: The folder of a loss store, which also keeps the weights. Repeat the call to resume it, or with a larger
             `count` to extend it.
+        device: Where to train and evaluate, or "auto" for an accelerator if there is one. By default the CPU.
         cluster: Train and evaluate in parallel on Ray: "local", "auto" or an address. `device` is then each worker's.
+        progress: Whether to show a bar. By default it shows on a terminal, after a second.
+
+    Returns:
+        The probes' losses, architectures and costs.
+
+    Example:
+        >>> from rankcore.search.spaces import SPACES
+        >>> from rankcore.torch import Fidelity, train_probes
+        >>> from rankcore.torch.data import open_dataset
+        >>> digits = open_dataset()
+        >>> probes = train_probes(SPACES["supernet"](), digits.train, digits.evaluation, 3, Fidelity(steps=2))
+        >>> probes.losses.shape
+        (599, 3)
     """
     if not isinstance(space, Space) or not isinstance(fidelity, Fidelity):
         raise TypeError("space must be a Space, such as SPACES['macro'](), and fidelity a Fidelity")

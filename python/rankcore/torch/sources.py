@@ -3,7 +3,7 @@
 import copy
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,22 +17,35 @@ from rankcore.torch.randomness import seed_generators
 from rankcore.torch.scoring import tensors_of
 
 Build = Callable[[], nn.Module] | nn.Module
+Probe = Build | PathLike | Sequence[Build | PathLike]
+Models = Iterable[Probe] | Mapping[Any, Probe] | nn.ModuleDict
 STATE_KEYS = ("state_dict", "model_state_dict", "model")
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A factory that loads a saved state dict into `build()`, or into a copy of `build` if that is a module."""
+    """A factory that loads a saved state dict. Nothing but tensors and plain values is unpickled.
+
+    Args:
+        path: A file from `torch.save`, or a .safetensors file.
+        build: The architecture: a function without arguments that returns a module, or a module to copy.
+        key: The entry that holds the state dict. By default it is "state_dict", "model_state_dict" or "model" where
+            the file has one, and otherwise the whole file.
+    """
 
     path: PathLike
     build: Build
     key: str | None = None
-    """The entry that holds the state dict. By default it is the whole file, or one of the usual entries."""
 
     def __post_init__(self) -> None:
         Path(self.path).open("rb").close()  # Fail before the other probes have taken hours.
 
     def __call__(self) -> nn.Module:
+        """Read the file.
+
+        Returns:
+            A new module with the saved weights.
+        """
         try:
             with refusing_damage("a state dict (other objects, such as whole models, are never loaded)"):
                 if Path(self.path).suffix == ".safetensors":

@@ -12,6 +12,7 @@ from rankcore._util.arguments import whole_number
 from rankcore.search.spaces import SinglePath, SupernetSpace
 from rankcore.search.spaces.networks import module_of
 from rankcore.search.spaces.supernet import along
+from rankcore.torch.examples import MapDataset
 from rankcore.torch.fusion import fuse
 from rankcore.torch.training import Fidelity, seeded
 from rankcore.torch.training_batches import batch_of, resized
@@ -21,7 +22,13 @@ FIRST_GAIN = 0.1
 
 
 class Supernet(nn.Module):
-    """Each call takes one uniformly drawn path, so `train` gives it single-path training. Evaluate a `subnet`."""
+    """A network that holds every path of a space. `train` gives it single-path training; evaluate a `subnet` of it.
+
+    Args:
+        space: The choices for each layer.
+        channels: The number of channels of an image.
+        classes: The number of outputs.
+    """
 
     def __init__(self, space: SupernetSpace, channels: int, classes: int) -> None:
         super().__init__()
@@ -38,6 +45,14 @@ class Supernet(nn.Module):
         return [module for part in along(genes, self.shared, self.slots) for module in part]
 
     def forward(self, images: Tensor) -> Tensor:
+        """Run one uniformly drawn path. It is refused in eval mode.
+
+        Args:
+            images: A batch shaped (batch, channels, height, width).
+
+        Returns:
+            That path's logits.
+        """
         if not self.training:
             raise ValueError("a supernet takes random paths: evaluate `supernet.subnet(architecture, images)` instead")
         for module in self._path(torch.randint(len(self.space.operations), (len(self.slots),)).tolist()):
@@ -45,9 +60,14 @@ class Supernet(nn.Module):
         return images
 
     def subnet(self, arch: SinglePath, images: Tensor) -> nn.Module:
-        """A copy of one path, in eval mode, with batch-norm statistics measured anew on `images`.
+        """Copy one path, and measure its batch-norm statistics anew, since the supernet's own mix all paths.
 
-        The supernet's own statistics mix all paths and fit none. The copy has the layout of `space.build`.
+        Args:
+            arch: The path.
+            images: The training images to measure on, from `calibration_images`.
+
+        Returns:
+            A network in eval mode, with the layout of `space.build`.
         """
         _check_calibration(images)
         network = copy.deepcopy(nn.Sequential(*self._path(self.space.genes(arch))))
@@ -55,9 +75,14 @@ class Supernet(nn.Module):
         return network.eval()
 
     def fused(self, arch: SinglePath, images: Tensor) -> nn.Module:
-        """The function of `subnet`, quicker to make and to run, but without batch norms and so not for training.
+        """Make the function of `subnet` with each batch norm folded into its convolution, which is quicker.
 
-        All the `images` form one batch, where `subnet` takes 256 at a time.
+        Args:
+            arch: The path.
+            images: The training images to measure on. They form one batch, where `subnet` takes 256 at a time.
+
+        Returns:
+            A network in eval mode, which cannot be trained.
         """
         _check_calibration(images)
         with torch.no_grad():
@@ -70,8 +95,17 @@ def _check_calibration(images: Tensor) -> None:
         raise ValueError(f"recalibrating batch norm needs at least 2 images, not {len(images)}")
 
 
-def calibration_images(dataset: Any, fidelity: Fidelity, count: int = 256) -> Tensor:
-    """A fixed random sample of the images that `fidelity` trains on, at its resolution."""
+def calibration_images(dataset: MapDataset, fidelity: Fidelity, count: int = 256) -> Tensor:
+    """Draw a fixed sample of training images, on which a supernet's paths measure their batch norms.
+
+    Args:
+        dataset: The training set.
+        fidelity: The supernet's fidelity, which sets the fraction to draw from and the resolution.
+        count: The most images to draw.
+
+    Returns:
+        A tensor shaped (images, channels, height, width).
+    """
     rows = fidelity.rows(dataset)[: whole_number("count", count, 2, 2**24)]
     with seeded(0):
         return resized(batch_of(dataset, rows)[0], fidelity.resolution)

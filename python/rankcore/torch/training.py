@@ -2,9 +2,9 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from rankcore._util.arguments import flag, real_number, seed_number, whole_number
 from rankcore._util.progress import Progress
+from rankcore.torch.examples import MapDataset
 from rankcore.torch.randomness import generators_restored, seed_device, seed_generators
 from rankcore.torch.scoring import Device, usable
 from rankcore.torch.training_batches import all_labels, augmented, batch_of, batch_rows, resized
@@ -27,7 +28,16 @@ GRADIENT_NORM = 5.0
 
 @dataclass(frozen=True)
 class Fidelity:
-    """How much training a model gets: `steps` or `epochs`, or with neither one epoch."""
+    """How much training a model gets. Give `steps` or `epochs`; with neither, it is one epoch.
+
+    Args:
+        steps: The number of optimizer steps.
+        epochs: The number of passes over the fraction of the data that is in use.
+        resolution: Images are resized to a square of this side, which is at least 8. By default they keep their size.
+        batch_size: The number of examples in a step.
+        data_fraction: The share of the training set to use.
+        augmentation: Whether to shift each image at random, by up to an eighth of its side.
+    """
 
     steps: int | None = None
     epochs: float | None = None
@@ -50,9 +60,16 @@ class Fidelity:
             raise ValueError(f"data_fraction must be at most 1, not {self.data_fraction}")
         flag("augmentation", self.augmentation)
 
-    def rows(self, dataset: Any) -> np.ndarray:
-        """The rows to train on. They ignore the seed, so that models are compared on the same data."""
-        if not all(hasattr(dataset, name) for name in ("__len__", "__getitem__")):
+    def rows(self, dataset: MapDataset) -> np.ndarray:
+        """Draw the fraction of the data to train on. No seed changes it, so that models are compared on the same data.
+
+        Args:
+            dataset: The training set.
+
+        Returns:
+            The row numbers, in a shuffled order.
+        """
+        if not isinstance(dataset, Sized) or not hasattr(dataset, "__getitem__"):
             raise TypeError(f"training needs a Dataset with a length and an index, not {type(dataset).__name__}")
         if (examples := len(dataset)) < 2:
             raise ValueError(f"training needs at least 2 examples, not {examples}")
@@ -61,7 +78,7 @@ class Fidelity:
 
 def train(
     model: M,
-    dataset: Any,
+    dataset: MapDataset,
     fidelity: Fidelity,
     *,
     seed: int = 0,
@@ -70,10 +87,29 @@ def train(
     device: Device = None,
     progress: bool | None = False,
 ) -> M:
-    """Train `model` in place by AdamW, with a warm-up and a cosine decay, and return it in eval mode on `device`.
+    """Train a model in place by AdamW, with a warm-up and a cosine decay.
 
-    `loss(outputs, targets)` is cross-entropy unless given; if it is a module, its parameters are trained too.
-    `balance_classes` draws every class equally often. The global random generators are left as they were.
+    Args:
+        model: The network to train.
+        dataset: A map-style Dataset of (float image shaped (channels, height, width), target).
+        fidelity: How long to train, and on what.
+        seed: Fixes the batches and whatever the model and dataset draw. The global generators are left as they were.
+        loss: `loss(outputs, targets)`, in place of cross-entropy. If it is a module, its parameters are trained too.
+        balance_classes: Draw every class equally often.
+        device: Where to train, or "auto" for an accelerator if there is one. By default it is where the model is.
+        progress: Whether to show a bar. With None it shows on a terminal, after a second.
+
+    Returns:
+        The same model, in eval mode and on `device`.
+
+    Example:
+        >>> from torch import nn
+        >>> from rankcore.torch import Fidelity, seeded, train
+        >>> from rankcore.torch.data import open_dataset
+        >>> with seeded(0):
+        ...     model = nn.Sequential(nn.Flatten(), nn.Linear(64, 10))
+        >>> train(model, open_dataset().train, Fidelity(steps=20)).training
+        False
     """
     seed = seed_number(seed)
     rng = np.random.default_rng(seed)
@@ -115,7 +151,11 @@ def _schedule(done: float) -> float:
 
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators, for example to build a model, and give them back afterwards."""
+    """Seed the global generators of PyTorch, numpy and Python for a `with` block, and restore them after it.
+
+    Args:
+        seed: Equal seeds give equal draws, and so equal initial weights to a model that is built in the block.
+    """
     with generators_restored():
         seed_generators(seed)
         yield

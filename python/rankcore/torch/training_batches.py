@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.data import Subset, TensorDataset, default_collate
+from torch.utils.data import Subset, TensorDataset
+
+from rankcore.torch.examples import BATCH_SIZE, read_batch, read_examples
 
 SHIFT_SHARE = 1 / 8
 
@@ -15,7 +17,9 @@ def all_labels(dataset: Any) -> np.ndarray:
     """Every example's class, without decoding the images where the dataset lists them."""
     labels = _listed_labels(dataset)
     if labels is None:
-        labels = np.array([dataset[row][1] for row in range(len(dataset))])
+        rows = range(len(dataset))
+        runs = (read_examples(dataset, rows[start : start + BATCH_SIZE]) for start in rows[::BATCH_SIZE])
+        labels = np.array([example[1] for run in runs for example in run])
     if labels.ndim != 1 or labels.dtype.kind not in "iu" or labels.min() < 0:
         raise ValueError("each label must be one whole class number, from 0")
     return labels
@@ -51,10 +55,7 @@ def batch_rows(
 
 
 def batch_of(dataset: Any, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-    if type(dataset) is TensorDataset:
-        batch = [tensor[torch.from_numpy(rows)] for tensor in dataset.tensors]
-    else:
-        batch = default_collate([dataset[row] for row in rows.tolist()])
+    batch = read_batch(dataset, rows.tolist())
     if not isinstance(batch, list | tuple) or len(batch) != 2 or not all(isinstance(part, Tensor) for part in batch):
         raise ValueError("each example must be a pair of an image tensor and a label")
     images, targets = batch
@@ -71,13 +72,25 @@ def resized(images: Tensor, resolution: int | None) -> Tensor:
 
 
 class Resize(nn.Module):
-    """Goes before a network, to evaluate it at the resolution at which it was trained."""
+    """A layer to put before a network, so that it is evaluated at the resolution at which it was trained.
+
+    Args:
+        resolution: The side of the square images that come out. None leaves them as they are.
+    """
 
     def __init__(self, resolution: int | None) -> None:
         super().__init__()
         self.resolution = resolution
 
     def forward(self, images: Tensor) -> Tensor:
+        """Resize a batch, bilinearly and with antialiasing.
+
+        Args:
+            images: Floats shaped (batch, channels, height, width).
+
+        Returns:
+            The images at the layer's resolution.
+        """
         return resized(images, self.resolution)
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from rankcore._util.arguments import whole_number
+from rankcore._util.atomic import PathLike
 from rankcore._util.extras import require
 from rankcore.torch.data.source import Source
 
@@ -24,11 +25,18 @@ _TRAIN_WORDS, _TEST_WORDS = ("train", "training"), ("val", "valid", "validation"
 
 
 class ImageFiles(Dataset[tuple[Tensor, int]]):
-    """Files under `root`, decoded on demand to the RGB square at their centre."""
+    """A dataset of image files, each decoded on demand to the RGB square at its centre.
 
-    def __init__(self, root: Path, files: ArrayLike, targets: ArrayLike, resolution: int | None = None) -> None:
-        # Arrays, since a DataLoader's forked workers would each come to copy a list.
-        self.root, self.files, self.targets = root.absolute(), np.asarray(files), np.asarray(targets)
+    Args:
+        root: The folder that the paths start from.
+        files: The path of each image.
+        targets: The class number of each image.
+        resolution: The side of the square. By default it is 64.
+    """
+
+    def __init__(self, root: PathLike, files: ArrayLike, targets: ArrayLike, resolution: int | None = None) -> None:
+        # These are arrays, since a DataLoader's forked workers would each come to copy a list.
+        self.root, self.files, self.targets = Path(root).absolute(), np.asarray(files), np.asarray(targets)
         side = DEFAULT_RESOLUTION if resolution is None else resolution
         self.resolution = whole_number("resolution", side, 1, MAX_RESOLUTION)
 

@@ -19,11 +19,17 @@ _PAIR = re.compile(r"(\S+)\s+(\d+)\s+(?:(\S+)\s+)?(\d+)")
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Pairs of faces. An image that is in several pairs is listed, and so embedded, once."""
+    """Pairs of faces. An image that is in several pairs is listed, and so embedded, once.
+
+    Attributes:
+        images: A dataset of (image, label).
+        indices: The two rows of `images` in each pair, shaped (pairs, 2).
+        same: Whether each pair shows one person.
+        folds: The fold of each pair.
+    """
 
     images: Dataset[Any]
     indices: Integers
-    """Pairs x 2, into `images`."""
     same: NDArray[np.bool_]
     folds: Integers
 
@@ -32,7 +38,16 @@ class Pairs:
 
 
 def read_pairs(path: str | os.PathLike[str], root: str | os.PathLike[str], *, resolution: int | None = None) -> Pairs:
-    """Read a pairs.txt whose images are `root`/NAME/NAME_0001.jpg and so on, with any image suffix."""
+    """Read a list of pairs in the format of LFW.
+
+    Args:
+        path: The file, such as pairs.txt.
+        root: The folder of the images, which are NAME/NAME_0001.jpg and so on, with any image suffix.
+        resolution: The images' side. By default it is 64.
+
+    Returns:
+        The pairs, whose images are decoded on demand.
+    """
     lines = read_lines(Path(path))
     header = _HEADER.fullmatch(lines.pop(min(lines)) if lines else "")
     if not header:

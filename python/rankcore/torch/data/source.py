@@ -24,7 +24,7 @@ class Source:
     ids: NDArray[np.str_]
     is_test: NDArray[np.bool_]
     dataset: Callable[[Integers, Integers, int | None], Dataset[Any]]
-    """From rows, the labels to give them, and a resolution."""
+    """Makes a dataset from rows, the labels to give them, and a resolution."""
 
     @classmethod
     def from_arrays(
@@ -35,7 +35,7 @@ class Source:
         classes: Sequence[str] | None = None,
         white: int = 255,
     ) -> Self:
-        """From each file's images (N x C x H x W) and labels. Unnamed classes are called by their numbers."""
+        """Join each file's images (N x C x H x W) and labels. Unnamed classes are called by their numbers."""
         if len({images.shape[1:] for images, _ in files.values()}) > 1:
             raise ValueError(f"{' and '.join(files)} hold images of different sizes: keep one dataset in a folder")
         pixels, labels = map(np.concatenate, zip(*files.values(), strict=True))
@@ -46,7 +46,7 @@ class Source:
         def dataset(rows: Integers, targets: Integers, resolution: int | None) -> TensorDataset:
             size = pixels.shape[2:] if resolution is None else (resolution, resolution)
             images = torch.empty(len(rows), pixels.shape[1], *size)
-            for start in range(0, len(rows), _BLOCK):  # so that the full resolution is never held as floats
+            for start in range(0, len(rows), _BLOCK):  # The full resolution is never held as floats.
                 block = torch.from_numpy(pixels[rows[start : start + _BLOCK]]).float() / white
                 images[start : start + _BLOCK] = functional.interpolate(block, size, mode="bilinear", antialias=True)
             return TensorDataset(images.clamp_(0, 1), torch.from_numpy(targets))

@@ -20,16 +20,21 @@ from rankcore.torch.data.source import Integers, Source
 
 @dataclass(frozen=True, eq=False)
 class Splits:
-    """Two datasets with no example in common, each in the order of the files and with its own `ids`."""
+    """Two datasets with no example in common, each in the order of the files and with its own `ids`.
+
+    Attributes:
+        train: The examples to train on.
+        evaluation: The held-out examples.
+        classes: The name of each label.
+        labels: The label of each evaluation example.
+        ids: The id of each evaluation example: an image's path in its tree, or "file:position", counted from 0.
+    """
 
     train: Dataset[Any]
     evaluation: Dataset[Any]
     classes: tuple[str, ...]
-    """The name of each label."""
     labels: Integers
-    """Of the evaluation examples."""
     ids: NDArray[np.str_]
-    """Of the evaluation examples: an image's path in its tree, or "file:position", counted from 0."""
 
 
 def open_dataset(
@@ -54,6 +59,15 @@ def open_dataset(
         min_per_class: Leave out classes with fewer images.
         max_per_class: Draw this many images from larger classes, before dividing them.
         seed: Decides every draw.
+
+    Returns:
+        A training set and an evaluation set, whose items are (float image from 0 to 1, label).
+
+    Example:
+        >>> from rankcore.torch.data import open_dataset
+        >>> digits = open_dataset(classes=["3", "8"])
+        >>> digits.classes, digits.train[0][0].shape
+        (('3', '8'), torch.Size([1, 8, 8]))
     """
     rng = np.random.default_rng(seed_number(seed))
     eval_fraction = real_number("eval_fraction", eval_fraction, zero_allowed=True, below=1)
