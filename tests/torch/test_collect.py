@@ -248,8 +248,8 @@ def test_autocast():
 
 @pytest.mark.parametrize("loss", ["cross_entropy", "error", "top2_error"])
 def test_a_diverged_probe_is_named_and_the_others_are_kept(loss):
-    models = {"a": network(0), "wild": Poisoned(), "b": network(1)}
-    with pytest.warns(UserWarning, match="^'wild' diverged"):
+    models = {"a": network(0), "broken": Poisoned(), "b": network(1)}
+    with pytest.warns(UserWarning, match="^'broken' diverged"):
         losses = collect_losses(models, tensors(), loss, batch_size=16)
     assert np.isnan(losses[:, 1]).all()
     kept = losses[:, np.isfinite(losses[0])]

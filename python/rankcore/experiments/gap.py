@@ -28,7 +28,9 @@ def fidelity_gap(low: Any, high: Any) -> dict[str, Estimate]:
         raise ValueError(f"a gap needs one score each of at least {MIN_MODELS} models, not shape {low.shape}")
     count = min(len(low), JACKKNIFE_BLOCKS)
     kept = np.arange(len(low)) % count != np.arange(count)[:, None]
-    spreads = {name: np.std([float(measure(low[each], high[each])) for each in kept]) for name, measure in MEASURES.items()}
+    spreads = {
+        name: np.std([float(measure(low[each], high[each])) for each in kept]) for name, measure in MEASURES.items()
+    }
     return {name: Estimate(float(value), float(spreads[name] * np.sqrt(count - 1))) for name, value in values.items()}
 
 

@@ -54,7 +54,7 @@ class Matrix:
         sign = -1 if self.higher_is_better else 1
         scores, truth = sign * coreset.score(self.values[np.ix_(coreset.indices, ranked)]), sign * self.means[ranked]
         best = np.argsort(truth, kind="stable")[: max(MIN_FRONTIER, len(ranked) // FRONTIER_SHARE)]
-        figures = {
+        figures: dict[str, Any] = {
             "ranked": len(ranked),
             "kendall_distance": metrics.kendall_distance(scores, truth),
             "kendall_tau": metrics.kendall_tau(scores, truth),

@@ -1,7 +1,5 @@
 """The work of `rankcore probe`: trained probes' losses, in a file that says what each row and column is."""
 
-from rankcore._util.destinations import check_destination
-import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +12,7 @@ import torch
 
 from rankcore._util.arguments import whole_number
 from rankcore._util.atomic import replacing
+from rankcore._util.destinations import check_destination
 from rankcore.search.spaces import named_space
 from rankcore.torch.data import Splits
 from rankcore.torch.faces import margin_softmax
