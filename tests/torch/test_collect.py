@@ -88,6 +88,11 @@ def test_refused_data(dataset, cause):
         ({"models": network(0)}, r"\[model\]"),
         ({"models": []}, "empty"),
         ({"models": [lambda: 3]}, "must return"),
+        ({"models": [lambda x: x]}, "neither a torch.nn.Module nor a factory"),
+        ({"models": [nn.Linear]}, "Linear is neither"),
+        ({"models": [torch.relu]}, "relu is neither"),
+        ({"models": [network(0).forward]}, "forward is neither"),
+        ({"models": ["weights.pt"], "build": lambda width: network(0)}, "functools.partial"),
         ({"models": ["weights.pt"]}, "build="),
         ({"names": ["a", "b", "a"]}, "'a' repeats"),
         ({"names": ["a"]}, "each of the 3"),
@@ -192,7 +197,7 @@ def test_state_comes_back(fails):
     model[1].eval()
     before, seen = copy.deepcopy(model.state_dict()), []
     model.register_forward_hook(
-        lambda *_: seen.append((torch.is_inference_mode_enabled(), any(each.training for each in model.modules())))
+        lambda *_: seen.append((not torch.is_grad_enabled(), any(each.training for each in model.modules())))
     )
     reseed(1)
     expected = draws()

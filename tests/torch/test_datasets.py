@@ -7,7 +7,7 @@ import pytest
 torch = pytest.importorskip("torch")
 Image = pytest.importorskip("PIL.Image")
 
-from rankcore.torch.data import open_dataset  # noqa: E402
+from rankcore.torch.data import ImageFiles, open_dataset  # noqa: E402
 
 PIXELS = np.random.default_rng(0).integers(256, size=(36, 3, 32, 32), dtype=np.uint8)
 LABELS = np.arange(36, dtype=np.uint8) % 3
@@ -237,3 +237,83 @@ def test_classes_may_be_named_like_splits_and_a_named_one_is_not_dropped(tmp_pat
     assert open_dataset(tmp_path).classes == ("cat", "test_tube", "train_station")
     with pytest.raises(ValueError, match="'cat' has too few"):
         open_dataset(tmp_path, classes=["cat", "test_tube", "train_station"], min_per_class=3)
+
+
+def decoded(path, side):
+    return ImageFiles(path.parent, [path.name], [0], side)[0][0].numpy()
+
+
+def exif_block(*entries):
+    """Each entry is a tag, a type, a count and four bytes of value."""
+    fields = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    return b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(entries)) + fields + bytes(4)
+
+
+UPSIDE_DOWN = (0x0112, 3, 1, b"\3\0\0\0")
+
+
+@pytest.mark.parametrize(
+    ("exif", "turns"),
+    [
+        (exif_block(UPSIDE_DOWN, (0x011A, 2, 4, b"abc\0")), 2),  # The resolution is text.
+        (exif_block(UPSIDE_DOWN, (0x0128, 9, 1, b"\xff" * 4)), 2),  # The resolution's unit is negative.
+        (exif_block((0x0112, 2, 4, b"top\0")), 0),
+        (b"Exif\0\0not a directory", 0),
+    ],
+)
+def test_odd_exif_tags_do_not_stop_an_image(tmp_path, exif, turns):
+    Image.fromarray(PIXELS[0, 0]).save(tmp_path / "odd.png", exif=exif)
+    np.testing.assert_allclose(decoded(tmp_path / "odd.png", 32)[0] * 255, np.rot90(PIXELS[0, 0], turns), atol=1e-3)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_each_orientation_is_undone_once(tmp_path, suffix, orientation):
+    from PIL import ImageOps
+
+    exif, path = Image.Exif(), tmp_path / f"turned.{suffix}"
+    exif[0x0112] = orientation
+    Image.fromarray(PIXELS[0, 0]).save(path, exif=exif)
+    with Image.open(path) as image:
+        np.testing.assert_allclose(decoded(path, 32)[0] * 255, ImageOps.exif_transpose(image), atol=1e-3)
+
+
+RAMP = np.linspace(0, 1, 16).reshape(4, 4)
+
+
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [
+        (np.float32(RAMP / 2), RAMP / 2),
+        (np.float32(RAMP * 102), RAMP * 0.4),
+        (np.float32(RAMP * 1.02), RAMP),
+        (np.float32(RAMP * 2 - 1), RAMP),
+        (np.int32(np.round(RAMP * 255)), RAMP),
+        (np.int32(RAMP * 65535 / 2), RAMP / 2),
+        (np.int32(RAMP * 2**30), RAMP),
+        (np.uint16(np.round(RAMP * 255)), RAMP * 255 / 65535),
+    ],
+)
+def test_deep_tiffs_keep_their_picture(tmp_path, stored, expected):
+    Image.fromarray(stored).save(tmp_path / "deep.tif")
+    np.testing.assert_allclose(decoded(tmp_path / "deep.tif", 4), [expected] * 3, atol=2e-5)
+
+
+def test_an_image_with_nan_is_named(tmp_path):
+    Image.fromarray(np.full((4, 4), np.nan, np.float32)).save(tmp_path / "holes.tif")
+    with pytest.raises(ValueError, match=r"holes\.tif.*NaN"):
+        decoded(tmp_path / "holes.tif", 4)
+
+
+def test_tiny_imagenet(tmp_path):
+    write_tree(tmp_path, {"train/n01/images": 2, "train/n02/images": 2, "val/images": 3, "test/images": 2})
+    (tmp_path / "train/n01/n01_boxes.txt").write_text("00.png\t0\t0\t9\t9\n")
+    lines = [f"{k:02}.png\t{name}\t0\t0\t9\t9\n" for k, name in enumerate(["n02", "n01", "n02"])]
+    (tmp_path / "val/val_annotations.txt").write_text("".join(lines))
+    splits = open_dataset(tmp_path, eval_fraction=0, with_test=True)
+    assert (splits.classes, len(splits.train)) == (("n01", "n02"), 4)
+    labels = dict(zip(splits.ids, splits.labels, strict=True))
+    assert labels == {"val/images/00.png": 1, "val/images/01.png": 0, "val/images/02.png": 1}
+    (tmp_path / "val/val_annotations.txt").write_text("".join(lines[:2]))
+    with pytest.raises(ValueError, match=r"no class for val/images/02\.png"):
+        open_dataset(tmp_path, with_test=True)

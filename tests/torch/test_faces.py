@@ -172,3 +172,9 @@ def test_pairs_file(read, text):
 def test_bad_pairs_file(read, arguments, cause):
     with pytest.raises(ValueError, match=cause):
         read(*arguments)
+
+
+def test_a_pairs_file_without_folds_is_dealt_into_some(read):
+    pairs = read("2\nAnn\t1\t2\nBo_Li\t1\t10\nAnn\t1\tBo_Li\t1\nCy\t2\tBo_Li\t10\n")
+    assert (pairs.same.tolist(), pairs.folds.tolist()) == ([True, True, False, False], [0, 1, 0, 1])
+    assert faces.verify(nn.Flatten(), pairs).accuracy == 1

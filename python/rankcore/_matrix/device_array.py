@@ -1,7 +1,9 @@
 """An array in GPU memory, with as much of numpy's interface as input checks and methods use."""
 
+import contextlib
 import dataclasses
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -41,8 +43,12 @@ class DeviceArray(ShapeMixin):
     @classmethod
     def borrow(cls, values: Any, device: int) -> Self:
         """Without a copy, and ordered after the work on the producer's current stream."""
+        torch: Any = sys.modules.get("torch")
+        is_tensor = torch is not None and isinstance(values, torch.Tensor)
         producer = values.detach() if hasattr(values, "detach") else values
-        capsule, (address, name, shape, steps) = cuda_module.compiled().import_dlpack(producer, device)
+        # PyTorch exports only from the GPU that it holds to be the current one.
+        with torch.cuda.device(device) if is_tensor else contextlib.nullcontext():
+            capsule, (address, name, shape, steps) = cuda_module.compiled().import_dlpack(producer, device)
         if name == "bfloat16":
             import ml_dtypes
 

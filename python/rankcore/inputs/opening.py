@@ -29,7 +29,9 @@ def _opened(losses: Any, workers: Workers) -> LossTable:
     if isinstance(losses, LossTable):
         return losses
     if isinstance(losses, ProbeLosses):
-        return LossTable(losses, probe_names=losses.probe_names, loss_kind=losses.loss_kind)
+        return LossTable(
+            losses, probe_names=losses.probe_names, loss_kind=losses.loss_kind, example_digests=losses.example_digests
+        )
     if isinstance(losses, LossStore):
         return losses.table()
     if isinstance(losses, os.PathLike) or (isinstance(losses, str) and (workers.remote or os.path.exists(losses))):  # noqa: PTH110

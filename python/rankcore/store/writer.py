@@ -45,6 +45,15 @@ class StoreWriter:
         """How many of the probe's rows are written."""
         return self._records.get(name, (0, 0))[0]
 
+    def is_empty(self) -> bool:
+        return not any(map(self.rows, self._places))
+
+    def digests(self) -> NDArray[np.uint64] | None:
+        """The examples' digests, memory-mapped, once every example has one."""
+        if self._manifest.digests_checksum is None:
+            return None
+        return np.asarray(np.memmap(self._folder / DIGESTS, DIGEST, "r", shape=self._manifest.n))
+
     def ended(self, name: str) -> bool:
         return name in self._places and self._probe(name).state != "started"
 
@@ -192,7 +201,7 @@ def writing(path: PathLike, wanted: Manifest) -> Iterator[StoreWriter]:
         manifest = reader.read_manifest(folder) if (folder / MANIFEST).exists() else wanted
         files = {name: stack.enter_context(InPlaceFile(folder / name)) for name in (LOSSES, LABELS, DIGESTS, PROGRESS)}
         writer = StoreWriter(folder, manifest, files)
-        if any(writer.rows(probe.name) for probe in manifest.probes):
+        if not writer.is_empty():
             check_settings(folder, _settings(manifest), _settings(wanted))
         else:  # A call that failed before its first row does not bind the folder to its data and loss.
             writer = StoreWriter(folder, wanted, files)

@@ -5,6 +5,7 @@
 from rankcore._util.extras import require
 
 require("torch", extra="torch")
+require("xxhash", extra="torch")
 
 from rankcore.torch.candidates import CandidateLosses
 from rankcore.torch.collect import collect_losses

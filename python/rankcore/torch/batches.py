@@ -53,12 +53,21 @@ def fingerprint(values: Any) -> str:
     for value in values:
         for leaf in leaves(value):
             if isinstance(leaf, torch.Tensor):
-                dense = leaf.dequantize() if leaf.is_quantized else leaf.detach().to_dense()
                 digest.update(f"{leaf.dtype}{tuple(leaf.shape)}".encode())
-                flat = dense.cpu().flatten().clone(memory_format=torch.contiguous_format)
-                digest.update(flat.view(torch.uint8).numpy().data)
+                digest.update(bytes_of(leaf).data)
             elif isinstance(leaf, np.ndarray) and not leaf.dtype.hasobject:
                 digest.update(leaf.tobytes())
             else:
-                digest.update(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(leaf)).encode())
+                digest.update(stable_repr(leaf).encode())
     return digest.hexdigest()
+
+
+def bytes_of(tensor: torch.Tensor) -> NDArray[np.uint8]:
+    """The values in row-major order, without a copy where they are stored so."""
+    dense = (tensor.dequantize() if tensor.is_quantized else tensor.detach().to_dense()).cpu().contiguous()
+    return dense.as_strided((dense.numel(),), (1,)).view(torch.uint8).numpy()
+
+
+def stable_repr(value: object) -> str:
+    """It has no memory address, and so is the same in another process."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))

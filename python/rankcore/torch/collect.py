@@ -18,11 +18,12 @@ from rankcore._util.memory import available_bytes
 from rankcore._util.progress import Progress
 from rankcore.store.reader import Manifest, listed
 from rankcore.store.writer import StoreWriter, writing
-from rankcore.torch.batches import fingerprint
+from rankcore.torch.batches import fingerprint, labels_of
+from rankcore.torch.borrowing import borrowed, check_model, tensors_of
 from rankcore.torch.examples import DatasetOrLoader, Examples
 from rankcore.torch.group_runs import Group, MatrixSink, Sink, run_group, run_on_cluster, wants_gpu
 from rankcore.torch.randomness import generators_restored, seed_device
-from rankcore.torch.scoring import Device, Forward, Loss, Scorer, check_model, evaluating, tensors_of, usable
+from rankcore.torch.scoring import Device, Forward, Loss, Scorer, usable
 from rankcore.torch.sources import Build, Models, built, named_sources, stamp
 
 Stamps = dict[str, list[object]]
@@ -52,7 +53,8 @@ def collect_losses(
 ) -> ProbeLosses:
     """Compute each model's loss on each example.
 
-    A probe with a NaN or infinite loss is named in a warning, and its whole column is NaN.
+    The models are left as they were. A probe with a NaN or infinite loss is named in a warning, and its whole
+    column is NaN.
 
     Args:
         models: A list, or a mapping from names, of modules, factories without arguments, or checkpoints. A nested list
@@ -77,8 +79,8 @@ def collect_losses(
         progress: Whether to show a bar. By default it shows on a terminal, after a second.
 
     Returns:
-        A float32 array shaped (examples, models), in which row i is example i. It tells `select` its kind of loss and
-        its probes' names.
+        A float32 array shaped (examples, models), in which row i is example i. It tells `select` its kind of loss,
+        its probes' names and a digest of each example.
 
     Example:
         >>> import torch
@@ -105,6 +107,8 @@ def collect_losses(
         else:
             wanted = Manifest(len(examples), scorer.kind, scorer.fingerprint, *examples.survey())
             sink = stack.enter_context(writing(out, wanted))
+            if not sink.is_empty():
+                _check_data(examples, sink, bar)
             stack.enter_context(sink.collecting(list(sources)))
         bar.stage("Collecting losses")
         # What the store holds comes first, so that other models are refused before anything is written.
@@ -126,7 +130,7 @@ def collect_losses(
                         if verify and sink.rows(name):
                             _refuse_reloaded(group, stamps)
                             _compare(name, group[name], first_batch(), scorer, target, seed, sink)
-                            stamps[name] = [stamp(model) for model in group[name]]  # Running may replace buffers.
+                            stamps[name] = [stamp(model) for model in group[name]]  # Running may raise versions.
                     if sink.ended(name):
                         del group[name]
                     else:
@@ -144,11 +148,12 @@ def collect_losses(
         else:
             for group in groups():
                 lacking = range(min(map(sink.rows, group)), len(examples))
-                run_group(group, lacking, examples, scorer, target, seed, sink, bar.report)
+                run_group(group, lacking, examples, scorer, target, seed, sink, bar.report, sink.digests() is None)
                 sink.end(list(group))
                 group.clear()  # Frees its models before the next are built.
         sink.plan(list(sources))
         losses = sink.columns(list(sources)).view(ProbeLosses)
+        losses.example_digests = sink.digests()
 
     losses.loss_kind, losses.probe_names = scorer.kind, tuple(sources)
     if diverged := [name for name, first in zip(sources, losses[0], strict=True) if np.isnan(first)]:
@@ -158,6 +163,15 @@ def collect_losses(
             stacklevel=2,
         )
     return losses
+
+
+def _check_data(examples: Examples, store: StoreWriter, bar: Progress) -> None:
+    """Stored losses are stale if any example has changed, and only reading them all can show that none has."""
+    bar.stage("Checking the data")
+    for rows, batch, digests in examples.digested_batches(range(len(examples))):
+        store.label(rows[0], labels_of(batch))
+        store.digest(rows[0], digests)
+        bar.report((rows[-1] + 1) / len(examples))
 
 
 def _compare(
@@ -176,9 +190,9 @@ def _compare(
         return
     runs = []
     for model in seeds:
-        with evaluating(model, target) as device, generators_restored():
-            seed_device(device, seed, 0)
-            runs.append(scorer(model, batch, len(rows), device).numpy(force=True)[: len(stored)])
+        with borrowed(model, target) as loan, generators_restored():
+            seed_device(loan.device, seed, 0)
+            runs.append(scorer(loan, batch, len(rows)).numpy(force=True)[: len(stored)])
     half = scorer.autocast or any(each.dtype in (torch.float16, torch.bfloat16) for each in tensors_of(seeds[0]))
     allowed = (HALF_TOLERANCE if half else TOLERANCE) * (np.abs(stored) + np.abs(stored).mean()) + 1e-6
     differing = np.count_nonzero(~(np.abs(np.mean(runs, 0) - stored) <= allowed))

@@ -10,9 +10,10 @@ from torch import nn
 from rankcore._coreset.coreset import Coreset
 from rankcore._matrix.arrays import annotation
 from rankcore.torch.batches import labels_of, placed
+from rankcore.torch.borrowing import borrowed, check_model
 from rankcore.torch.examples import DatasetOrLoader, Examples, ids_of
 from rankcore.torch.randomness import generators_restored, seed_device
-from rankcore.torch.scoring import Device, Forward, Loss, Scorer, check_model, evaluating, usable
+from rankcore.torch.scoring import Device, Forward, Loss, Scorer, usable
 
 
 class EvaluatorOptions(TypedDict, total=False):
@@ -116,14 +117,12 @@ class Evaluator:
         Returns:
             Its loss on each example, in the order of `coreset.indices`.
         """
-        if not isinstance(model, nn.Module):
-            raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
         check_model("the model", model)
-        with evaluating(model, self._device) as device, generators_restored():
-            if device != self._home:
+        with borrowed(model, self._device) as loan, generators_restored():
+            if (device := loan.device) != self._home:
                 self._batches, self._home = placed(self._batches, device), device
             seed_device(device, self._seed)
-            parts = [self._scorer(model, batch, size, device) for size, batch in self._batches]
+            parts = [self._scorer(loan, batch, size) for size, batch in self._batches]
         return torch.cat(parts).numpy(force=True)
 
 

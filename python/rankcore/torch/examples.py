@@ -9,7 +9,8 @@ from torch.utils import data
 
 from rankcore._util.arguments import seed_number, whole_number
 from rankcore.torch.batches import fingerprint, labels_of, leaves
-from rankcore.torch.randomness import generators_restored, next_draws, seed_generators
+from rankcore.torch.digests import Digests, digest_examples, digest_rows
+from rankcore.torch.randomness import generators_restored, next_draws, seed_host
 
 BATCH_SIZE = 256
 FINGERPRINT_ROWS = 64
@@ -56,17 +57,29 @@ class Examples:
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def __getitem__(self, rows: Sequence[int]) -> Any:
-        """One batch. It reseeds the global generators, and may share memory with the dataset."""
-        return read_batch(self.dataset, rows) if self.in_memory else self._collate(self._decoded(rows))
+    def __getitem__(self, request: tuple[Sequence[int], bool]) -> tuple[Any, Digests | None]:
+        """One batch, with its digests if asked. It reseeds the global generators, and may share the data's memory."""
+        rows, digesting = request
+        if self.in_memory:
+            batch = read_batch(self.dataset, rows)
+            return batch, digest_rows(batch) if digesting else None
+        examples = self._decoded(rows)
+        digests = self._digests_of(examples, rows) if digesting else None
+        return self._collate(examples), digests
 
     def batches(self, rows: Sequence[int]) -> Iterator[tuple[Sequence[int], Any]]:
         """Each run of `rows`, with its batch."""
+        return ((run, batch) for run, batch, _ in self.digested_batches(rows, digesting=False))
+
+    def digested_batches(self, rows: Sequence[int], digesting: bool = True) -> Iterator[tuple[Sequence[int], Any, Any]]:
+        """Each run of `rows`, with its batch, and its examples' digests or None."""
 
         def runs() -> Iterator[Sequence[int]]:
             return (rows[start : start + self._batch_size] for start in range(0, len(rows), self._batch_size))
 
-        return zip(runs(), self._read(runs()), strict=True)
+        return (
+            (run, batch, digests) for run, (batch, digests) in zip(runs(), self._read(runs(), digesting), strict=True)
+        )
 
     def first_batch(self) -> tuple[Sequence[int], Any]:
         return next(self.batches(range(min(self._batch_size, len(self)))))
@@ -77,18 +90,20 @@ class Examples:
         It covers all of a TensorDataset. Elsewhere, to spare a pass, it covers spaced examples and the `LISTS`.
         """
         if self.in_memory:
-            every = (self[range(at, min(at + BATCH_SIZE, len(self)))] for at in range(0, len(self), BATCH_SIZE))
-            return fingerprint(every), labels_of(self[[0]]) is not None
-        sample = list(self._read([row] for row in self._spaced(FINGERPRINT_ROWS)))
+            rows = range(len(self))
+            every = (read_batch(self.dataset, rows[start : start + BATCH_SIZE]) for start in rows[::BATCH_SIZE])
+            return fingerprint(every), labels_of(read_batch(self.dataset, [0])) is not None
+        sample = [batch for batch, _ in self._read([row] for row in self._spaced(FINGERPRINT_ROWS))]
         return fingerprint([sample, *_lists(self.dataset)]), labels_of(sample[0]) is not None
 
-    def _read(self, runs: Iterator[Sequence[int]]) -> Iterable[Any]:
+    def _read(self, runs: Iterable[Sequence[int]], digesting: bool = False) -> Iterable[Any]:
+        requests = ((run, digesting) for run in runs)
         if self.in_memory or not self._workers:
-            return map(self.__getitem__, runs)
+            return map(self.__getitem__, requests)
         return data.DataLoader(
             self,  # type: ignore[arg-type]
             batch_size=None,
-            sampler=runs,
+            sampler=requests,
             collate_fn=_unchanged,
             num_workers=self._workers,
             worker_init_fn=self._start_worker,
@@ -101,18 +116,25 @@ class Examples:
     def _decoded(self, rows: Sequence[int]) -> Any:
         # A seed for each example makes it the same in any batch, but costs more than a cheap example does.
         if not self._augmented:
-            seed_generators(self._seed)
+            seed_host(self._seed)
             untouched = next_draws()
-            seed_generators(self._seed)
+            seed_host(self._seed)
             examples = read_examples(self.dataset, rows)
             if next_draws() == untouched:
                 return examples
             self._augmented = True
         examples = []
         for row in rows:
-            seed_generators(self._seed, row)
+            seed_host(self._seed, row)
             examples += read_examples(self.dataset, [row])
         return examples
+
+    def _digests_of(self, examples: Any, rows: Sequence[int]) -> Digests:
+        # With a collate_fn of its own, `__getitems__` may return a finished batch in place of a list of examples.
+        is_list = isinstance(examples, list) and len(examples) == len(rows)
+        if not is_list or (self._collate is not data.default_collate and isinstance(examples[0], torch.Tensor)):
+            examples = [self._decoded([row]) for row in rows]
+        return digest_examples(examples)
 
     def _start_worker(self, number: int) -> None:
         # The user's hook expects to find their own dataset here.
@@ -124,7 +146,7 @@ class Examples:
         """Collating a few examples backwards must reverse the batch, which sorting by length does not."""
         rows = self._spaced(8)
         with generators_restored():
-            both = list(self._read(iter([rows, rows[::-1]])))
+            both = [batch for batch, _ in self._read([rows, rows[::-1]])]
         follows = reorders = False
         for one, other in zip(*map(leaves, both), strict=False):
             if isinstance(one, torch.Tensor) and one.shape[:1] == (len(rows),) and one.shape == other.shape:

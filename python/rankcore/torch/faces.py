@@ -14,10 +14,10 @@ from torch.utils.data import Dataset, Subset
 
 from rankcore._coreset.coreset import Coreset
 from rankcore._util.arguments import one_of, real_number, whole_number
+from rankcore.torch.borrowing import borrowed, check_model
 from rankcore.torch.data import Pairs
 from rankcore.torch.examples import BATCH_SIZE, Examples, MapDataset
 from rankcore.torch.randomness import generators_restored
-from rankcore.torch.scoring import evaluating
 
 __all__ = [
     "Identification",
@@ -229,12 +229,13 @@ def embed(model: nn.Module, dataset: MapDataset, *, batch_size: int = BATCH_SIZE
     Returns:
         The embeddings, each of length 1, and the labels.
     """
-    examples = Examples(dataset, batch_size)
-    with evaluating(model, None) as device, generators_restored(), torch.no_grad():
-        batches = [
-            (model(images.to(device, copy=True)).flatten(1).float().cpu(), labels)
-            for _, (images, labels) in examples.batches(range(len(examples)))
-        ]
+    check_model("the model", model)
+    examples, batches = Examples(dataset, batch_size), []
+    with borrowed(model, None) as loan, generators_restored():
+        for _, (images, labels) in examples.batches(range(len(examples))):
+            with loan.running_batch():
+                outputs = model(images.to(loan.device, copy=True))
+                batches.append((outputs.detach().flatten(1).to("cpu", torch.float32, copy=True), labels))
     embeddings, labels = map(torch.cat, zip(*batches, strict=True))
     if not embeddings.isfinite().all():
         raise ValueError("the model's embeddings hold NaN or infinity: its training has diverged")

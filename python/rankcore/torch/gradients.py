@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -11,9 +10,10 @@ from rankcore._methods.base import MAX_GRAM_COLUMNS
 from rankcore._util.arguments import seed_number, whole_number
 from rankcore._util.progress import Progress
 from rankcore.torch.batches import placed
+from rankcore.torch.borrowing import borrowed, check_model
 from rankcore.torch.examples import DatasetOrLoader, Examples
 from rankcore.torch.randomness import generators_restored
-from rankcore.torch.scoring import Device, evaluating, usable
+from rankcore.torch.scoring import Device, class_numbers, usable
 from rankcore.torch.sources import Models, built, named_sources
 
 
@@ -50,13 +50,14 @@ def last_layer_gradients(
         for place, source in enumerate(sources):
             bar.part(place / len(sources), (place + 1) / len(sources))
             model, signs = built(source, seed, place), list[Tensor]()
-            with evaluating(model, target) as home, torch.inference_mode():
+            check_model(f"model {place}", model)
+            with borrowed(model, target) as loan:
                 for rows, batch in examples.batches(range(len(examples))):
                     # The gradient is the outer product of these two, so its sketch is the product of theirs.
-                    factors = _gradient_factors(model, *placed(batch, home, fresh=True))
+                    with loan.running_batch():
+                        factors = _gradient_factors(model, *placed(batch, loan.device, fresh=True))
                     signs = signs or [
-                        torch.from_numpy(rng.choice([-1.0, 1.0], (each.shape[1], dimensions))).to(each)
-                        for each in factors
+                        each.new_tensor(rng.choice([-1, 1], (each.shape[1], dimensions))) for each in factors
                     ]
                     product = (factors[0] @ signs[0]) * (factors[1] @ signs[1]) / dimensions**0.5
                     sketch[rows[0] : rows[-1] + 1] += product.numpy(force=True)
@@ -80,5 +81,5 @@ def _gradient_factors(model: nn.Module, inputs: Any, targets: Tensor) -> tuple[T
     if not last or last[2] is not outputs or outputs.ndim != 2:
         raise ValueError("last-layer gradients need models whose logits come straight from an nn.Linear")
     layer, features, logits = last
-    errors = logits.float().softmax(1) - nn.functional.one_hot(targets.long(), logits.shape[1])
+    errors = logits.float().softmax(1) - nn.functional.one_hot(class_numbers(targets, logits), logits.shape[1])
     return errors, nn.functional.pad(features.float(), (0, int(layer.bias is not None)), value=1)

@@ -13,9 +13,11 @@ from torch import nn
 
 from rankcore._util.workers import Workers
 from rankcore.torch.batches import labels_of, placed
+from rankcore.torch.borrowing import borrowed
+from rankcore.torch.digests import Digests
 from rankcore.torch.examples import Examples
 from rankcore.torch.randomness import generators_restored, seed_device
-from rankcore.torch.scoring import Device, Scorer, evaluating, usable
+from rankcore.torch.scoring import Device, Scorer, usable
 
 if TYPE_CHECKING:
     from rankcore.store.writer import StoreWriter
@@ -33,6 +35,7 @@ class MatrixSink:
         self._losses = np.empty((n, len(names)), np.float32)
         self._columns = dict(zip(names, self._losses.T, strict=True))
         self._rows = dict.fromkeys(names, 0)
+        self._digests, self._digested = np.empty(n, np.uint64), 0
 
     def rows(self, name: str) -> int:
         return self._rows[name]
@@ -46,6 +49,14 @@ class MatrixSink:
 
     def abandon(self, name: str) -> None:
         self._columns[name][:], self._rows[name] = np.nan, len(self._losses)
+
+    def digest(self, start: int, digests: Digests) -> None:
+        self._digests[start : start + len(digests)] = digests
+        if start <= self._digested:
+            self._digested = max(self._digested, start + len(digests))
+
+    def digests(self) -> Digests | None:
+        return self._digests if self._digested == len(self._digests) else None
 
     def columns(self, names: Sequence[str]) -> NDArray[np.float32]:
         return self._losses
@@ -69,6 +80,9 @@ class _Recording:
     def label(self, start: int, labels: NDArray[Any] | None) -> None:
         self.calls.append(("label", start, labels))
 
+    def digest(self, start: int, digests: Digests) -> None:
+        self.calls.append(("digest", start, digests))
+
     def append(self, name: str, values: NDArray[Any]) -> None:
         self._rows[name] += len(values)
         self.calls.append(("append", name, values))
@@ -82,7 +96,8 @@ class _Task(NamedTuple):
     group: Callable[[], Group]
     span: range
     starts: dict[str, int]
-    """Where each probe's losses are wanted from."""
+    """The row from which each probe's losses are wanted."""
+    digesting: bool
 
 
 def run_group(
@@ -94,23 +109,27 @@ def run_group(
     seed: int,
     sink: "Sink | _Recording",
     report: Callable[[float], None],
+    digesting: bool,
 ) -> None:
-    """One pass over these rows, in which each batch is decoded once."""
+    """One pass over these rows, in which each batch is decoded once. With `digesting` the sink gets their digests."""
     n = span.stop
-    with ExitStack() as stack:
-        devices = {id(each): stack.enter_context(evaluating(each, target)) for name in group for each in group[name]}
-        stack.enter_context(generators_restored())  # A GPU's generator exists only now.
-        for rows, batch in examples.batches(span):
+    with generators_restored(), ExitStack() as stack:
+        models = {id(model): model for seeds in group.values() for model in seeds}
+        loans = {key: stack.enter_context(borrowed(model, target)) for key, model in models.items()}
+        devices = {loan.device for loan in loans.values()}
+        for rows, batch, digests in examples.digested_batches(span, digesting):
             start, stop = rows[0], rows[-1] + 1
             sink.label(start, labels_of(batch))
-            copies = {device: placed(batch, device) for device in set(devices.values())}
+            if digesting:
+                sink.digest(start, digests)
+            copies = {device: placed(batch, device) for device in devices}
             results: dict[str, list[torch.Tensor]] = {name: [] for name in group if sink.rows(name) < stop}
             for name, seeds in results.items():
                 for model in group[name]:
-                    device = devices[id(model)]
-                    seed_device(device, seed, start)
+                    loan = loans[id(model)]
+                    seed_device(loan.device, seed, start)
                     try:
-                        seeds.append(scorer(model, copies[device], len(rows), device))
+                        seeds.append(scorer(loan, copies[loan.device], len(rows)))
                     except Exception as error:
                         error.add_note(f"in {name!r}, on examples {start:,} to {stop - 1:,}")
                         raise
@@ -152,13 +171,14 @@ def run_on_cluster(
             # A group whose rows are all stored still gets a task, after which it is marked as finished.
             for start in range(min(stored.values()), n, step) or [n]:
                 starts = {name: max(start, rows) for name, rows in stored.items()}
-                yield _Task(shared, range(start, min(start + step, n)), starts)
+                yield _Task(shared, range(start, min(start + step, n)), starts, sink.digests() is None)
 
     work = functools.partial(_run_task, workers.share((examples, scorer)), device, seed)
     finished = 0
     for stop, names, calls in workers.map(work, tasks()):
         for method, subject, *arguments in calls:
-            if method == "label" or sink.rows(subject) < n:  # An earlier task may have found that it diverged.
+            # An earlier task may have found that the probe diverged.
+            if method in ("label", "digest") or sink.rows(subject) < n:
                 getattr(sink, method)(subject, *arguments)
         if stop == n:
             sink.end(names)
@@ -170,5 +190,5 @@ def _run_task(
     shared: Callable[[], tuple[Examples, Scorer]], device: Device, seed: int, task: _Task
 ) -> tuple[int, list[str], list[tuple[Any, ...]]]:
     recording = _Recording(task.starts, task.span.stop)
-    run_group(task.group(), task.span, *shared(), usable(device), seed, recording, lambda _: None)
+    run_group(task.group(), task.span, *shared(), usable(device), seed, recording, lambda _: None, task.digesting)
     return task.span.stop, list(task.starts), recording.calls

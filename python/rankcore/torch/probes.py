@@ -158,7 +158,7 @@ def train_probes(
                     if np.isfinite(values[0]):
                         runs[column].append(values)
             losses, seeds = average(runs).view(ProbeLosses), np.array([len(each) for each in runs])
-        losses.loss_kind, losses.probe_names = scorer.kind, names
+        losses.loss_kind, losses.probe_names, losses.example_digests = scorer.kind, names, singles.example_digests
     costs = np.array([space.cost(arch, measure=measure, **shape) for arch in archs])
     return Probes(losses, tuple(archs), names, costs, seeds, model)
 
@@ -199,8 +199,11 @@ def _averages(
 
         def write(runs: list[list[NDArray[Any]]]) -> NDArray[np.float32]:
             singles = LossStore(Path(out) / RUNS)
-            if singles.probe_names and (labels := singles.table().labels) is not None:
-                store.label(0, np.asarray(labels))
+            if singles.probe_names:
+                table = singles.table()
+                store.label(0, table.labels)
+                if table.example_digests is not None:
+                    store.digest(0, table.example_digests)
             for name, each in zip(names, runs, strict=True):
                 if store.ended(name):
                     continue

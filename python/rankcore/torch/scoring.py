@@ -2,17 +2,16 @@
 
 import functools
 import re
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from rankcore._util.generators import generator_lock
 from rankcore.torch.batches import fingerprint, placed
+from rankcore.torch.borrowing import BorrowedModel
 
 Loss = str | Callable[[Any, Any], Any]
 Forward = Callable[[Any, Any], tuple[Any, Any]]
@@ -45,55 +44,18 @@ class Scorer:
         self._function = _cross_entropy if loss == "cross_entropy" else functools.partial(_top_error, k=k)
         self.kind, self.fingerprint = kind or ("error" if top and k == 1 else loss), ""
 
-    def __call__(self, model: nn.Module, batch: Any, size: int, device: torch.device) -> Tensor:
+    def __call__(self, loan: BorrowedModel, batch: Any, size: int) -> Tensor:
         """The model gets a copy of the batch, which it may change in place."""
-        with torch.inference_mode():
-            with nullcontext() if self.autocast is None else torch.autocast(device.type, self.autocast):
-                outputs, targets = self._forward(model, placed(batch, device, fresh=True))
+        with loan.running_batch():
+            with nullcontext() if self.autocast is None else torch.autocast(loan.device.type, self.autocast):
+                outputs, targets = self._forward(loan.model, placed(batch, loan.device, fresh=True))
             losses = torch.as_tensor(self._function(outputs, targets))
             if losses.shape[:1] != (size,) or losses.numel() != size:
                 raise ValueError(
                     f"the loss must give one value for each of the batch's {size} examples, not shape "
                     f"{tuple(losses.shape)}: use reduction='none', and average over any further axes"
                 )
-            return losses.reshape(size).to(torch.float32, copy=True)
-
-
-@contextmanager
-def evaluating(model: nn.Module, device: torch.device | None) -> Iterator[torch.device]:
-    """Put the model in eval mode, on `device` if one is given, and undo both. Yields where its input belongs."""
-    with generator_lock.held():  # Another thread's call could put the model back into training mode.
-        modes = [(module, module.training) for module in model.modules()]
-        homes = list(dict.fromkeys(tensor.device for tensor in tensors_of(model)))
-        moves = device is not None and any(home != device for home in homes)
-        if moves and len(homes) > 1:
-            raise ValueError("a model that spans several devices cannot be moved: leave device out")
-        try:
-            (model.to(device) if moves else model).eval()
-            yield device or (homes[0] if homes else torch.device("cpu"))
-        finally:
-            for module, training in modes:  # Parents come first. Some modules do work in train(), such as unmerging.
-                if module.training != training:
-                    module.train(training)
-            if moves:
-                model.to(homes[0])
-
-
-def check_model(label: str, model: nn.Module) -> None:
-    for module in model.modules():
-        kind = type(module).__name__
-        if isinstance(module, nn.modules.lazy.LazyModuleMixin) and any(map(nn.parameter.is_lazy, tensors_of(module))):
-            raise ValueError(f"{label} has a {kind} without weights: load them, or run it on a batch first")
-        if isinstance(module, nn.modules.batchnorm._BatchNorm) and module.running_mean is None:
-            warnings.warn(
-                f"{label} has a {kind} without running statistics, so an example's loss depends on its batch",
-                stacklevel=4,
-            )
-            return
-
-
-def tensors_of(model: nn.Module) -> Iterator[Tensor]:
-    return chain(model.parameters(), model.buffers())
+            return losses.detach().reshape(size).to(torch.float32, copy=True)
 
 
 def usable(device: Device) -> torch.device | None:
@@ -120,7 +82,7 @@ def _classify(model: nn.Module, batch: Any) -> tuple[Any, Any]:
 def _cross_entropy(outputs: Any, targets: Any) -> Tensor:
     logits = _logits(outputs)
     soft = isinstance(targets, Tensor) and targets.is_floating_point() and targets.shape == logits.shape
-    return nn.functional.cross_entropy(logits, targets if soft else _classes(targets, logits), reduction="none")
+    return nn.functional.cross_entropy(logits, targets if soft else class_numbers(targets, logits), reduction="none")
 
 
 def _top_error(outputs: Any, targets: Any, k: int) -> Tensor:
@@ -128,7 +90,7 @@ def _top_error(outputs: Any, targets: Any, k: int) -> Tensor:
     if k > logits.shape[1]:
         raise ValueError(f"top{k}_error needs at least {k} classes, and the model has {logits.shape[1]}")
     best, guesses = logits.max(1, keepdim=True) if k == 1 else logits.topk(k)
-    wrong = (guesses != _classes(targets, logits)[:, None]).all(1)
+    wrong = (guesses != class_numbers(targets, logits)[:, None]).all(1)
     return torch.where(best[:, 0].isfinite(), wrong, torch.nan)  # NaN sorts first, and would pass for a guess.
 
 
@@ -140,12 +102,13 @@ def _logits(outputs: Any) -> Tensor:
     return logits if logits.dtype == torch.float64 else logits.float()
 
 
-def _classes(targets: Any, logits: Tensor) -> Tensor:
+def class_numbers(targets: Any, logits: Tensor) -> Tensor:
     if not isinstance(targets, Tensor) or targets.is_floating_point() or targets.numel() != len(logits):
         raise ValueError("this loss needs one whole class number for each example: pass a callable as the loss")
     classes = targets.reshape(-1).long()
-    # On a GPU, this check would stall the queue for every model.
-    if classes.is_cpu and not 0 <= classes.numpy().min() <= classes.numpy().max() < logits.shape[1]:
+    # This waits for a GPU, where a class out of range would end the process or, as -100, give a loss of 0.
+    numbers = classes.numpy(force=True)
+    if not 0 <= numbers.min() <= numbers.max() < logits.shape[1]:
         raise ValueError(f"the targets must be from 0 to {logits.shape[1] - 1}, since the model has no other classes")
     return classes
 

@@ -1,6 +1,7 @@
 """Turning modules, factories and checkpoints into named probes, each built when it is needed."""
 
 import copy
+import inspect
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,8 +14,8 @@ from torch import nn
 
 from rankcore._util.atomic import PathLike
 from rankcore.inputs.containers import refusing_damage
+from rankcore.torch.borrowing import tensors_of
 from rankcore.torch.randomness import seed_generators
-from rankcore.torch.scoring import tensors_of
 
 Build = Callable[[], nn.Module] | nn.Module
 Probe = Build | PathLike | Sequence[Build | PathLike]
@@ -38,6 +39,7 @@ class Checkpoint:
     key: str | None = None
 
     def __post_init__(self) -> None:
+        _check_factory(self.build)
         Path(self.path).open("rb").close()  # Fail before the other probes have taken hours.
 
     def __call__(self) -> nn.Module:
@@ -129,4 +131,17 @@ def _source(entry: Any, build: Build | None) -> Build:
         return Checkpoint(entry, build)
     if not callable(entry):
         raise TypeError(f"a model must be a module, a factory or a checkpoint's path, not {type(entry).__name__}")
-    return entry  # type: ignore[no-any-return]
+    return _check_factory(entry)
+
+
+def _check_factory(factory: Build) -> Build:
+    if not isinstance(factory, nn.Module):
+        try:
+            inspect.signature(factory).bind()
+        except (TypeError, ValueError):
+            raise TypeError(
+                f"{getattr(factory, '__name__', type(factory).__name__)} is neither a torch.nn.Module nor a factory, "
+                "which takes no arguments and returns one: wrap a function from inputs to outputs in a module, "
+                "or bind a factory's arguments with functools.partial"
+            ) from None
+    return factory

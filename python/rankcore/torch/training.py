@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rankcore._util.arguments import flag, real_number, seed_number, whole_number
 from rankcore._util.progress import Progress
 from rankcore.torch.examples import MapDataset
-from rankcore.torch.randomness import generators_restored, seed_device, seed_generators
+from rankcore.torch.randomness import generators_restored, seed_generators
 from rankcore.torch.scoring import Device, usable
 from rankcore.torch.training_batches import all_labels, augmented, batch_of, batch_rows, resized
 
@@ -123,10 +123,11 @@ def train(
         raise ValueError("the model has no parameters to train")
     device = usable(device) or parameters[0].device
     trained.to(device).train()
-    optimizer = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=WEIGHT_DECAY, foreach=True)
+    # PyTorch picks the multi-tensor code by itself on the GPUs that have it. On the CPU it has to be asked.
+    foreach = True if device.type == "cpu" else None
+    optimizer = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=WEIGHT_DECAY, foreach=foreach)
     with seeded(seed), torch.enable_grad(), Progress(progress) as bar:
         bar.stage("Training")
-        seed_device(device, seed)
         labels = all_labels(dataset)[rows] if flag("balance_classes", balance_classes) else None
         for step, batch in zip(range(steps), batch_rows(rows, size, rng, labels), strict=False):
             images, targets = batch_of(dataset, batch)
@@ -137,7 +138,7 @@ def train(
             if loss is None and targets.ndim == 1 and not 0 <= targets.min() <= targets.max() < outputs.shape[1]:
                 raise ValueError(f"labels must be from 0 to {outputs.shape[1] - 1}: the model has no other classes")
             torch.autograd.backward(criterion(outputs, targets.to(device)).mean())
-            nn.utils.clip_grad_norm_(parameters, GRADIENT_NORM, foreach=True)
+            nn.utils.clip_grad_norm_(parameters, GRADIENT_NORM, foreach=foreach)
             optimizer.step()
             bar.report((step + 1) / steps)
     optimizer.zero_grad()

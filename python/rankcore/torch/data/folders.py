@@ -4,10 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.data import Dataset
@@ -15,12 +13,11 @@ from torch.utils.data import Dataset
 from rankcore._util.arguments import whole_number
 from rankcore._util.atomic import PathLike
 from rankcore._util.extras import require
-from rankcore.torch.data.source import Source
+from rankcore.torch.data.source import Source, read_lines
 
 DEFAULT_RESOLUTION = 64
 MAX_RESOLUTION = 4096
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")  # not all of pillow's: some start other programs
 _TRAIN_WORDS, _TEST_WORDS = ("train", "training"), ("val", "valid", "validation", "test", "testing")
 
 
@@ -44,28 +41,10 @@ class ImageFiles(Dataset[tuple[Tensor, int]]):
         return len(self.files)
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        require("PIL", extra="torch")  # The other formats are read without it.
+        from rankcore.torch.data.decoding import read_image
+
         return read_image(self.root / self.files[index], self.resolution), int(self.targets[index])
-
-
-def read_image(path: Path, resolution: int) -> Tensor:
-    pillow, operations = (require(f"PIL.{module}", extra="torch") for module in ("Image", "ImageOps"))
-    size = resolution, resolution
-    with path.open("rb") as file:
-        try:
-            image = pillow.open(file, formats=_FORMATS)
-            image.draft(None, size)  # a JPEG then decodes at as little as an eighth of its size
-            image = operations.fit(_as_rgb(operations.exif_transpose(image), pillow), size, pillow.Resampling.BILINEAR)
-        except (OSError, ValueError, SyntaxError, EOFError, pillow.DecompressionBombError) as error:
-            raise ValueError(f"{path} is cut short, damaged, too large or no image: replace or remove it") from error
-    return torch.from_numpy(np.asarray(image).transpose(2, 0, 1).astype(np.float32, order="C")) / 255
-
-
-def _as_rgb(image: Any, pillow: Any) -> Any:
-    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
-        image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:  # the colour under a transparent pixel is arbitrary
-        image = pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
 
 
 def open_tree(root: Path, with_test: bool) -> Source | None:
@@ -129,8 +108,21 @@ def _merged(root: Path, folders: Sequence[str]) -> dict[str, list[str]]:
 
 
 def _class_files(root: Path, part: str) -> dict[str, list[str]]:
+    if part and (listing := root / part / f"{part.rstrip('/')}_annotations.txt").is_file():
+        return _annotated_files(root, part.rstrip("/"), listing)
     names = [entry.name for entry in _entries(root / part) if entry.is_dir()]
     return {name: files for name in names if (files := list(_images(root, part + name)))}
+
+
+def _annotated_files(root: Path, folder: str, listing: Path) -> dict[str, list[str]]:
+    """Tiny-ImageNet keeps its validation images together, and lists each one's name and class."""
+    class_of = {words[0]: words[1] for words in map(str.split, read_lines(listing).values()) if len(words) > 1}
+    classes: dict[str, list[str]] = {}
+    for file in _images(root, folder):
+        if (name := file.rpartition("/")[2]) not in class_of:
+            raise ValueError(f"{listing} gives no class for {file}: add a line with its name and class, or remove it")
+        classes.setdefault(class_of[name], []).append(file)
+    return classes
 
 
 def _images(root: Path, folder: str) -> Iterator[str]:

@@ -13,7 +13,8 @@ from torch.utils.data import Dataset
 from rankcore.torch.data.folders import ImageFiles, open_tree
 from rankcore.torch.data.source import Integers, read_lines
 
-_HEADER = re.compile(r"([1-9]\d*)\s+([1-9]\d*)")
+USUAL_FOLDS = 10
+_HEADER = re.compile(r"(?:([1-9]\d*)\s+)?([1-9]\d*)")
 _PAIR = re.compile(r"(\S+)\s+(\d+)\s+(?:(\S+)\s+)?(\d+)")
 
 
@@ -41,7 +42,7 @@ def read_pairs(path: str | os.PathLike[str], root: str | os.PathLike[str], *, re
     """Read a list of pairs in the format of LFW.
 
     Args:
-        path: The file, such as pairs.txt.
+        path: The file, such as pairs.txt. One without folds, such as pairsDevTest.txt, is dealt into ten.
         root: The folder of the images, which are NAME/NAME_0001.jpg and so on, with any image suffix.
         resolution: The images' side. By default it is 64.
 
@@ -51,8 +52,11 @@ def read_pairs(path: str | os.PathLike[str], root: str | os.PathLike[str], *, re
     lines = read_lines(Path(path))
     header = _HEADER.fullmatch(lines.pop(min(lines)) if lines else "")
     if not header:
-        raise ValueError(f"{path} must start with the numbers of folds and of matched pairs in each, such as '10 300'")
-    folds, half = map(int, header.groups())
+        raise ValueError(
+            f"{path} must start with the number of matched pairs, such as '500', or with the numbers of folds and of "
+            "matched pairs in each, such as '10 300'"
+        )
+    folds, half = map(int, header.groups("1"))
     if len(lines) != 2 * folds * half:
         raise ValueError(f"{path} has {len(lines):,} pairs, but its first line promises {2 * folds * half:,}")
     tree = open_tree(Path(root), with_test=False)
@@ -74,4 +78,5 @@ def read_pairs(path: str | os.PathLike[str], root: str | os.PathLike[str], *, re
             pairs.append(rows[stem])
     used, indices = np.unique(pairs, return_inverse=True)
     images = ImageFiles(Path(root), tree.ids[used], tree.labels[used], resolution)
-    return Pairs(images, indices.reshape(-1, 2), same, position // (2 * half))
+    fold_of = position // (2 * half) if folds > 1 else position % half % USUAL_FOLDS
+    return Pairs(images, indices.reshape(-1, 2), same, fold_of)
