@@ -94,6 +94,21 @@ def test_a_wrong_address_is_refused_at_once(monkeypatch):
             rankcore.select(LOSSES, 40, cluster=f"127.0.0.1:{deaf.getsockname()[1]}")
 
 
+@pytest.mark.parametrize("version", ["2.50.0", "2.6.1", "2.62.0"])
+def test_an_unchecked_release_starts_no_local_cluster(monkeypatch, version):
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "__version__", version)
+    monkeypatch.delattr(ray, "init")
+    with pytest.raises(ImportError, match="closed to other users"):
+        workers_for("local")
+
+
+def test_losses_on_a_worker_are_not_maximised(cluster):
+    search = Search(MacroSpace(), "random", queries=4)
+    with pytest.raises(ValueError, match="higher_is_better=False"):
+        search.run(lambda _, coreset=EXPECTED: coreset.score(np.ones(len(coreset))), cluster=cluster)
+
+
 def test_the_coreset_is_that_of_one_machine(cluster, folder, tmp_path):
     assert rankcore.select(folder, 40, cluster=cluster) == EXPECTED
     assert rankcore.select(LOSSES, 40, cluster="auto") == EXPECTED
@@ -276,12 +291,17 @@ def test_selection_survives_a_lost_node(nodes, folder, tmp_path):
 
 
 STARTING = """
-import json, sys
+import json, logging, sys
 import numpy as np, rankcore
 from tests.support.ray_cluster import own_ray_folders
 with own_ray_folders():
     losses = np.random.default_rng(0).random((500, 4))
-    print(json.dumps(rankcore.select(losses, 9, cluster="local") == rankcore.select(losses, 9)), flush=True)
+    import ray
+    from ray._raylet import AuthenticationMode, get_authentication_mode
+    logging.getLogger("ray").setLevel(logging.WARNING)
+    is_same = rankcore.select(losses, 9, cluster="local") == rankcore.select(losses, 9)
+    assert logging.getLogger("ray").level == logging.WARNING and get_authentication_mode() == AuthenticationMode.TOKEN
+    print(json.dumps(is_same), flush=True)
     sys.stdin.read()
     sys.modules["ray"].shutdown()
 """
@@ -302,3 +322,23 @@ def test_a_started_cluster_keeps_to_loopback():
     for each in sockets:
         for end in filter(None, (each.laddr, each.raddr)):
             assert ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback, each
+
+
+WITH_A_GPU = """
+import os, ray, psutil
+from rankcore._cluster import workers_for
+from rankcore._cluster.loopback import NODE_OPTIONS, loopback_only
+from tests.support.ray_cluster import own_ray_folders
+with own_ray_folders():
+    with loopback_only():
+        ray.init("local", num_cpus=1, num_gpus=1, **NODE_OPTIONS)  # Ray takes our word for the GPU.
+    assert len(set(workers_for("auto").map(lambda _: os.getpid(), range(2)))) == 1
+    processes = list(workers_for("auto", gpus=True).map(lambda _: os.getpid(), range(2)))
+    assert len(set(processes)) == 2
+    assert not psutil.wait_procs([each for each in psutil.process_iter() if each.pid in processes], timeout=30)[1]
+    ray.shutdown()
+"""
+
+
+def test_a_worker_that_held_a_gpu_ends_with_its_task():
+    subprocess.run([sys.executable, "-c", WITH_A_GPU], cwd=ROOT, check=True)

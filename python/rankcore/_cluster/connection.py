@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import ray
 
-from rankcore._cluster.loopback import NODE_OPTIONS, loopback_only
+from rankcore._cluster.loopback import CHECKED_RELEASE, NODE_OPTIONS, loopback_only
 from rankcore._util.cores import usable_cores
 
 ANSWER_SECONDS = 10
@@ -22,7 +22,12 @@ def connect(cluster: str) -> None:
     """Ray allows a process one connection. It lasts until `ray.shutdown()` or the process's end."""
     with _connecting:
         if not ray.is_initialized():
-            _initialise(cluster)
+            logger = logging.getLogger("ray")
+            level = logger.level
+            try:
+                _initialise(cluster)
+            finally:
+                logger.setLevel(level)  # Only the start is to be quiet, and Ray sets the level for the whole process.
             _made.add((cluster, _address()))
         elif cluster not in ("auto", _address()) and (cluster, _address()) not in _made:
             raise ValueError(
@@ -33,6 +38,11 @@ def connect(cluster: str) -> None:
 
 def _initialise(cluster: str) -> None:
     if cluster == "local":
+        if not ray.__version__.startswith(f"{CHECKED_RELEASE}."):
+            raise ImportError(
+                f"a local cluster is known to be closed to other users only on Ray {CHECKED_RELEASE}, and this is "
+                f"{ray.__version__}: run `pip install 'ray=={CHECKED_RELEASE}.*'`, or start a cluster yourself"
+            )
         with loopback_only():
             ray.init("local", num_cpus=usable_cores(), logging_level=logging.ERROR, **NODE_OPTIONS)
         return

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
+# The patches were checked on this release, whose clusters also ask every client for a token by default.
+CHECKED_RELEASE = "2.61"
 # With this off, Ray takes loopback as the node's address. Otherwise it asks for the route to 8.8.8.8, replaces even a
 # given 127.0.0.1 by what it finds, and listens on every interface.
 ENVIRONMENT = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}

@@ -18,8 +18,6 @@ PATIENCE_SECONDS = 2
 GRACE_SECONDS = 1
 
 
-# By default Ray goes by load reports that are older than a short task, and leaves a pass to a single node.
-@ray.remote(max_retries=3, scheduling_strategy="SPREAD")
 def _rankcore_task(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
@@ -126,7 +124,15 @@ def _latest_reused(reference: Any) -> Any:
 @functools.lru_cache
 def _task_with(cores: int, gpus: int, nodes: Nodes) -> Any:
     selector = {"ray.io/node-id": f"in({','.join(sorted(nodes))})"} if nodes else None
-    return _rankcore_task.options(num_cpus=cores, num_gpus=gpus, label_selector=selector)
+    # Only the end of its process frees a task's GPU memory, and `max_calls` cannot be set later through `options`.
+    # By default Ray places tasks by load reports that are older than a short task, and leaves a pass to a single node.
+    options: dict[str, Any] = {
+        "max_calls": gpus,
+        "max_retries": 3,
+        "scheduling_strategy": "SPREAD",
+        "label_selector": selector,
+    }
+    return ray.remote(num_cpus=cores, num_gpus=gpus, **options)(_rankcore_task)
 
 
 def _living_nodes() -> dict[str, dict[str, float]]:
