@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -238,12 +239,23 @@ SHORT_CALLS = {
 
 
 def in_threads(call, arguments):
-    """Switching often, so that short calls overlap too."""
-    interval = sys.getswitchinterval()
+    """Switch often, so that short calls overlap too, and wait until the system has ended the threads.
+
+    Python's `join` returns before that. An ending thread takes a lock in PyTorch's MKL, and a child that is forked
+    meanwhile spins on the lock forever.
+    """
+    interval, tasks = sys.getswitchinterval(), []
+
+    def note_task():
+        tasks.append(Path(f"/proc/self/task/{threading.get_native_id()}"))
+
     sys.setswitchinterval(1e-4)
     try:
-        with ThreadPoolExecutor(len(arguments)) as pool:
-            return list(pool.map(call, arguments))
+        with ThreadPoolExecutor(len(arguments), initializer=note_task) as pool:
+            results = list(pool.map(call, arguments))
+        while any(task.exists() for task in tasks):
+            time.sleep(0.001)
+        return results
     finally:
         sys.setswitchinterval(interval)
 
