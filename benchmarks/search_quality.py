@@ -48,7 +48,7 @@ def table_and_optimum(name, dataset, column):
 def search_once(source, strategy, queries, options, seed):
     """Ends at the table's optimum, after which the winner cannot change."""
     table, optimum = table_and_optimum(*source)
-    search = Search(table.space, strategy, queries=queries, seed=seed, **options)
+    search = Search(table.space, strategy, queries=queries, higher_is_better=True, seed=seed, **options)
     while (trial := search.ask()) and search.tell(trial, table.query(trial.arch)).value < optimum:
         pass
     best = search.best
@@ -105,7 +105,7 @@ def print_times():
             table, _ = table_and_optimum(*PARTS[name][0][0])
             timed(f"{table.name}: pretraining", Search(table.space, "hep-enas").ask)
             for strategy, queries in ("hep-enas", 200), ("guided", 100), ("guided", 200), ("guided", 2000):
-                search = Search(table.space, strategy, queries=queries)
+                search = Search(table.space, strategy, queries=queries, higher_is_better=True)
                 timed(f"{table.name}: {strategy}, {queries} queries", functools.partial(search.run, table.query))
 
 

@@ -129,7 +129,7 @@ class Counting(Strategy):
 
 @pytest.mark.parametrize("strategy", [lambda: "evolution", Counting], ids=["stateless", "stateful"])
 def test_a_search_stopped_at_every_evaluation_loses_and_repeats_none(tmp_path, strategy):
-    whole, calls, changes = Errors(200), [], TINY | {"queries": 10, "finalists": 2, "shortlist": 3}
+    whole, calls, changes = Errors(200), [], TINY | {"verify": False, "queries": 10, "finalists": 2, "shortlist": 3}
     expected = search(whole, strategy(), **changes)
     for _ in whole.calls[1:]:
         with pytest.raises(KeyboardInterrupt):
@@ -140,9 +140,68 @@ def test_a_search_stopped_at_every_evaluation_loses_and_repeats_none(tmp_path, s
     assert calls + part.calls == whole.calls
 
 
+def test_every_result_has_its_candidates_number():
+    outcome = search(Errors())
+    assert all(outcome.results[each.number].arch == each.arch for each in [outcome.best, *outcome.finalists])
+
+
+@pytest.mark.parametrize(
+    ("losses", "changes", "message"),
+    [
+        (lambda _: Errors(N + 1), {}, "has 2,001 losses, not 2,000"),
+        (lambda errors: lambda *call: 1 - errors(*call), {}, "another function for losses"),
+        (lambda errors: lambda *call: errors(*call)[::-1], {}, "differs on"),
+        (lambda errors: lambda arch, rows: errors(arch, rows) | (arch["skill"] > 17), {}, "gives 1, not"),
+        (lambda errors: errors, {"cost": lambda arch: 9 * arch["skill"]}, "another cost function"),
+        (lambda errors: errors, {"among": ARCHS[:60]}, "another among"),
+    ],
+)
+def test_other_losses_costs_and_lists_are_refused(tmp_path, losses, changes, message):
+    usual = {"journal": tmp_path, "cost": lambda arch: arch["skill"], "max_cost": 50}
+    expected = search(Errors(), **usual)
+    with pytest.raises(ValueError, match=message):
+        search(losses(Errors()), **usual | changes)
+    assert search(errors := Errors(), **usual) == expected and len(errors.calls) == 2
+
+
+@pytest.mark.parametrize("shape", [lambda losses: losses.shape, lambda _: ()], ids=["of examples", "of the model"])
+def test_noisy_losses_and_costs_resume(tmp_path, shape):
+    errors, rng = Errors(), np.random.default_rng(0)
+
+    def losses(*call):
+        return (exact := errors(*call)) + rng.normal(0, 0.01, shape(exact))
+
+    first, again = (search(losses, journal=tmp_path, cost=lambda _: rng.uniform(1, 2)) for _ in range(2))
+    assert first == again
+
+
+@pytest.mark.parametrize("stage", ["probes", "round 1"])
+def test_a_typo_stops_the_search_early_and_the_mended_program_finishes_it(tmp_path, stage):
+    errors, calls = Errors(), []
+
+    def mistyped(arch, coreset):
+        return errors(arch, None) if coreset is None and stage != "probes" else calls.append(arch) or coreset.indeces
+
+    with pytest.raises(ValueError, match=f"every evaluation in {stage} .*AttributeError"):
+        search(mistyped, journal=tmp_path, probes=12)
+    assert len(calls) == 10
+    assert search(errors, journal=tmp_path, probes=12) == search(errors, probes=12)
+
+
+def test_mended_candidates_of_a_finished_search_can_win(tmp_path):
+    errors = Errors()
+    with pytest.warns(UserWarning, match="evaluations failed"):
+        broken = search(lambda arch, rows: errors(arch, rows) if arch["skill"] < 15 else 1 / 0, journal=tmp_path)
+    mended = search(errors, journal=tmp_path)
+    assert broken.best.arch["skill"] < 15 and mended.best.arch["skill"] >= 18
+    assert not mended.failures and len(mended.results) == 120
+    assert search(errors, journal=tmp_path) == mended
+
+
 def test_a_journal_of_version_1_opens_whole(tmp_path):
-    folder, errors = shutil.copytree(FIXTURE, tmp_path / "run"), Errors(40, stop_at=0)
+    folder, errors = shutil.copytree(FIXTURE, tmp_path / "run"), Errors(40, stop_at=2)
     outcome = search(errors, journal=folder, **TINY)
+    assert [rows for _, rows in errors.calls] in ([None], [None, None])
     assert len(outcome.results) == 8 and len(outcome.coresets) == 2
     assert [each.value for each in outcome.finalists] == sorted(errors.mean(each.arch) for each in outcome.finalists)
     for other in {"size": 6}, {"seed": 1}, {"label": "other data"}:

@@ -1,11 +1,13 @@
 import math
 import subprocess
 import sys
+import warnings
 from collections import Counter
 
 import numpy as np
 import pytest
 
+import rankcore
 from rankcore.search import SPACES, Choices, Objective, Search, Space, Strategy, best_so_far, plot_search
 from tests.support.search_cases import SPACE, height, size
 
@@ -101,7 +103,7 @@ def test_failures_are_recorded_and_the_search_goes_on(strategy):
         ]
         assert result.error is None if cause is None else cause in result.error and result.value is None
     assert len(search.results) == 60 and search.best.value == 4
-    with pytest.raises(ValueError, match=r"no winner: 60 of 60 .*KeyError"):
+    with pytest.raises(ValueError, match=r"no winner: 10 of 10 .*KeyError"):
         finished(strategy, lambda config, fidelity=None: config["typo"], fidelities=[1])
 
 
@@ -235,3 +237,45 @@ def test_the_plot_keeps_labels_as_text(tmp_path):
 def test_importing_the_search_loads_no_extra():
     script = "import sys, rankcore.search; print({'torch', 'scipy', 'matplotlib', 'optuna'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_direction_is_given_once_or_else_warned_of():
+    with pytest.warns(UserWarning, match="no direction was given"):
+        highest = finished().best
+    with warnings.catch_warnings(action="error"):
+        assert finished(higher_is_better=True).best == highest
+        assert finished(evaluate=lambda config: -height(config), higher_is_better=False).best.arch == highest.arch
+    with pytest.raises(ValueError, match="contradicts"):
+        Search(SPACE, higher_is_better=True, objective=Objective(higher_is_better=False))
+
+
+@pytest.mark.parametrize("how", ["call", "losses", "collect"])
+def test_our_own_errors_are_never_maximised(how):
+    pytest.importorskip("torch")
+    from rankcore.torch import Evaluator, collect_losses
+    from tests.support.torch_cases import network, networks, tensors
+
+    coreset = rankcore.select(collect_losses(networks(4), tensors(), "error"), 20)
+    evaluator = Evaluator(tensors(), coreset, "error")
+    error_of = {
+        "call": evaluator,
+        "losses": lambda model: evaluator.losses(model).mean(),
+        "collect": lambda model: collect_losses([model], tensors(), "error").mean(),
+    }[how]
+
+    def evaluate(config):
+        return float(error_of(network(config["a"]))) + 0.001 * size(config)
+
+    with pytest.raises(ValueError, match="higher_is_better=False"):
+        finished(evaluate=evaluate, objective=Objective(cost=size))
+    trial = (search := Search(SPACE, "random")).ask()
+    with pytest.raises(ValueError, match="higher_is_better=False"):
+        search.tell(trial, evaluate(trial.arch))
+    search = finished(evaluate=evaluate, queries=5, higher_is_better=False)
+    assert search.best.value == min(result.value for result in search.results)
+
+
+def test_an_added_result_outside_the_list_does_not_win():
+    search = finished(among=[SPACE.from_number(0)])
+    search.add(SPACE.from_number(1), 99)
+    assert search.best.arch == SPACE.from_number(0)

@@ -92,7 +92,7 @@ def test_foreign_text_and_values_are_refused(space):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("macro", "plain-relu-max-mean-d1w8k3-d1w17k3-d1w32k3", "stage 2's width"),
+        ("macro", "plain-relu-max-mean-d1w8k3-d1w17k3-d1w32k3", "stage_2_width"),
         ("macro", "plain-relu-max-mean-d1w8k3-d1w16k3", "3 stages"),
         ("macro with a cell", f"plain-relu-max-mean-d1w8k3-d1w16k3-d1w32k3:{Cell201(('none',) * 6)}", "no path"),
         ("nasbench201", "|none~0|+|none~0|none~1|+|none~0|none~1|", "6 operations"),

@@ -158,7 +158,7 @@ WHOLE = [coreset, export, kept_losses, table_cache, autoencoder_cache, probe_fil
 
 def journal():
     def run(folder, begin):
-        with Search(SPACE, "evolution", queries=25, journal=folder / "search.jsonl") as search:
+        with Search(SPACE, "evolution", queries=25, verify=False, journal=folder / "search.jsonl") as search:
             search.run(lambda config: begin(str(config)) or height(config))
         return [(str(each.arch), each.value) for each in search.results]
 
@@ -175,7 +175,7 @@ def coreset_search():
             begin((str(arch), zlib.crc32(rows.tobytes())))
             return LOSSES[rows, arch["column"]] + arch["shift"]
 
-        outcome = search_on_coreset(space, losses, "random", journal=folder / "search", **plan)
+        outcome = search_on_coreset(space, losses, "random", journal=folder / "search", verify=False, **plan)
         return [(str(each.arch), each.value) for each in [*outcome.results, *outcome.finalists]]
 
     return run

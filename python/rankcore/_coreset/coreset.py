@@ -23,6 +23,7 @@ from rankcore._matrix.arrays import numbers, pandas_ids
 from rankcore._matrix.view import MatrixView
 from rankcore._util.arguments import real_number
 from rankcore._util.atomic import PathLike
+from rankcore._util.loss_watch import note_losses
 from rankcore.inputs.opening import as_table
 
 
@@ -96,6 +97,7 @@ class Coreset:
                 means = np.einsum("i,i...->...", self.weights, values, dtype=np.float64)
         if not np.isfinite(means).all():
             finite_summary(MatrixView(values.reshape(len(self), -1)), cpu_kernels())
+        note_losses(self.higher_is_better)
         scores = self.offset + self.scale * means
         return float(scores) if values.ndim == 1 else scores
 

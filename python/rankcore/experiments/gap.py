@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rankcore import metrics
 from rankcore.assessment.results import Estimate
@@ -20,8 +21,20 @@ JACKKNIFE_BLOCKS = 32
 TABLE_SAMPLE = 2000
 
 
-def fidelity_gap(low: Any, high: Any) -> dict[str, Estimate]:
-    """The agreement of two scores of the same models. Standard errors are by a jackknife over the models."""
+def fidelity_gap(low: ArrayLike, high: ArrayLike) -> dict[str, Estimate]:
+    """Measure how well two scores of the same models agree in their order.
+
+    Args:
+        low: Each model's score after a short training.
+        high: Its score after a long one, in the same direction.
+
+    Returns:
+        The "kendall_distance", "kendall_tau" and "spearman", with standard errors from a jackknife over the models.
+
+    Example:
+        >>> fidelity_gap([1, 2, 3, 4, 5], [1, 2, 3, 5, 4])["kendall_distance"].value
+        0.1
+    """
     values = {name: measure(low, high) for name, measure in MEASURES.items()}
     low, high = np.asarray(low), np.asarray(high)
     if low.ndim != 1 or len(low) < MIN_MODELS:
@@ -40,7 +53,7 @@ def record_gap(ledger: Ledger, name: str, low: Any, high: Any) -> None:
 
 
 def table_gaps(table: Table[Any], ledger: Ledger, seed: int) -> None:
-    """Of each short schedule, on a sample of the architectures."""
+    """Record the gap of each short schedule, on a sample of the architectures."""
     if (listed := table.among) is None:
         archs = sample_distinct(table.space, TABLE_SAMPLE, seed=seed)
     else:

@@ -5,14 +5,15 @@ import hashlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rankcore import metrics
 from rankcore._coreset.coreset import Coreset
 from rankcore._kernels.summary import finite_summary
+from rankcore._matrix.arranging import ThirdAxis
 from rankcore._matrix.arrays import numbers, without_objects
 from rankcore._matrix.view import MatrixView
 from rankcore._methods.request import Request
@@ -21,8 +22,20 @@ from rankcore.assessment.forecasting import FRONTIER_SHARE, MIN_FRONTIER
 from rankcore.assessment.groups import group_numbers
 from rankcore.experiments.grid import GridPoint
 from rankcore.experiments.plan import Design
+from rankcore.inputs.matching import EntriesLike
 
 TOPS = (1, 5, 10, 50)
+
+
+class MatrixKeywords(TypedDict, total=False):
+    """These say what a matrix's rows, columns and values are."""
+
+    groups: EntriesLike | None
+    labels: EntriesLike | None
+    gradients: ArrayLike | None
+    higher_is_better: bool | None
+    example_axis: Literal[0, 1] | None
+    third_axis: ThirdAxis | None
 
 
 @dataclass(eq=False)

@@ -21,9 +21,13 @@ LOOKS = {
 def plot_distortion(
     panels: Mapping[str, Results], path: PathLike, *, probes: int | None = None, selectors: Sequence[str] | None = None
 ) -> None:
-    """Write a .png, .svg or .pdf with a panel for each title. Bands are one standard error to each side.
+    """Draw the share of misranked pairs against the subset's size. Bands are one standard error to each side.
 
-    By default it shows the selectors without options, at the number of probes that has the most results.
+    Args:
+        panels: The results for each panel, by its title.
+        path: A .png, .svg or .pdf file.
+        probes: The number of probes to show. By default the one that has the most results.
+        selectors: The selectors to show. By default those without options.
     """
     kind, rows = check_plot(path), [row for results in panels.values() for row in results.ranking]
     counts = [row["probes"] for row in rows]

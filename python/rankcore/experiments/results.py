@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rankcore._coreset.export import spreadsheet_text
-from rankcore._util.atomic import replacing
+from rankcore._util.atomic import PathLike, replacing
 from rankcore.assessment.results import Estimate
 from rankcore.experiments.ledger import Figures, Ledger
 
@@ -22,26 +22,43 @@ TABLES = ("ranking", "gap", "search")
 
 @dataclass(frozen=True)
 class Results:
-    """Each row maps its settings to plain values, and its figures to an `Estimate`."""
+    """The measurements of an experiment, averaged over the seeds.
+
+    Each row maps its settings to plain values, and its figures to an `Estimate`.
+
+    Attributes:
+        ranking: How well each selector ranks held-out models, at each size and number of probes.
+        gap: How well each low fidelity agrees with the high one.
+        search: What searches on each selector's subsets found.
+        skipped: What this call's grid asked for and could not run, and why.
+    """
 
     ranking: list[Row]
     gap: list[Row]
     search: list[Row]
     skipped: list[str]
-    """What this call's grid asked for and could not run, and why."""
 
-    def as_dict(self) -> dict[str, Any]:
-        """Plain JSON values, with a figure's standard error under its name and "_se"."""
+    def as_dict(self) -> dict[str, list[Row] | list[str]]:
+        """Convert the results for JSON.
+
+        Returns:
+            Plain values, with each figure's standard error under its name and "_se".
+        """
         return {**{name: list(map(_flat, getattr(self, name))) for name in TABLES}, "skipped": self.skipped}
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: PathLike) -> None:
+        """Write each table that has rows as a CSV file of its name.
+
+        Args:
+            folder: A folder that exists.
+        """
         for name in TABLES:
             if rows := [_flat(row) for row in getattr(self, name)]:
                 text = io.StringIO()
                 writer = csv.DictWriter(text, list({column: None for row in rows for column in row}))
                 writer.writeheader()
                 writer.writerows({column: spreadsheet_text(value) for column, value in row.items()} for row in rows)
-                with replacing(folder / f"{name}.csv") as file:
+                with replacing(Path(folder, f"{name}.csv")) as file:
                     file.write(text.getvalue().encode())
 
 

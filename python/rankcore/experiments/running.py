@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from rankcore._util.arguments import seed_number
 from rankcore._util.atomic import PathLike
@@ -11,10 +11,11 @@ from rankcore._util.progress import Progress
 from rankcore.experiments.gap import record_gap, table_gaps
 from rankcore.experiments.grid import FAMILIES, FRACTIONS, PROBES, SEEDS, Grid, GridPoint
 from rankcore.experiments.ledger import Ledger, open_ledger
-from rankcore.experiments.matrix import Matrix, checked_matrix
+from rankcore.experiments.matrix import Matrix, MatrixKeywords, checked_matrix
 from rankcore.experiments.outcomes import Searches
 from rankcore.experiments.results import Results, summarise
 from rankcore.experiments.task import Task
+from rankcore.inputs.opening import LossesLike
 from rankcore.search.tables import Table
 
 # What tells a source from another, the work on it, and what of the grid it has to skip.
@@ -22,7 +23,7 @@ Work = tuple[dict[str, object], Callable[[Ledger], None], list[str]]
 
 
 def run_experiments(
-    source: Any,
+    source: LossesLike | Task | Table[Any],
     folder: PathLike,
     *,
     selectors: Iterable[str] = tuple(FAMILIES),
@@ -32,7 +33,7 @@ def run_experiments(
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
-    **options: Any,
+    **options: Unpack[MatrixKeywords],
 ) -> Results:
     """Measure whatever of the grid `folder` lacks, and return all that it then holds.
 
@@ -46,7 +47,21 @@ def run_experiments(
         probes: The numbers of models that select. The others are ranked.
         seeds: How often each grid point is repeated, with other probes, subsets and searches.
         seed: Decides all repeats, and the training.
-        **options: For a matrix: `groups`, `labels`, `gradients`, `higher_is_better`, `example_axis`, `third_axis`.
+        threads: The CPU threads that select. By default all cores.
+        progress: Whether to show a bar. By default it shows on a terminal, after a second.
+        **options: For a matrix, these are as in `assess`: `groups`, `labels`, `gradients`, `higher_is_better`,
+            `example_axis` and `third_axis`.
+
+    Returns:
+        Every measurement in the folder, averaged over the seeds.
+
+    Example:
+        >>> import tempfile, numpy as np
+        >>> losses = np.random.default_rng(0).random((200, 1)) * np.arange(1, 17)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     results = run_experiments(losses, folder, selectors=["uniform"], fractions=[0.1], probes=[4], seeds=2)
+        >>> results.ranking[0]["size"], results.ranking[0]["kendall_tau"].value
+        (20, 1.0)
     """
     grid, seed = Grid(selectors, fractions, probes, seeds), seed_number(seed)
     if not isinstance(source, Task | Table):
@@ -65,7 +80,7 @@ def run_experiments(
 
 
 def _on_matrix(
-    losses: Any, grid: Grid, seed: int, threads: int | None, progress: bool | None, options: dict[str, Any]
+    losses: Any, grid: Grid, seed: int, threads: int | None, progress: bool | None, options: MatrixKeywords
 ) -> Work:
     matrix, subject = checked_matrix(losses, seed, threads, **options)
     points, skipped = matrix.design.plan(grid)

@@ -10,6 +10,7 @@ from rankcore.search.spaces import Space
 from rankcore.search.strategies import STRATEGIES
 
 if TYPE_CHECKING:
+    from rankcore.torch.examples import MapDataset
     from rankcore.torch.training import Fidelity
 
 
@@ -18,6 +19,8 @@ class Task:
     """A search space, three datasets with no example in common, and two fidelities.
 
     Args:
+        space: The architectures to draw from.
+        train: What the networks are trained on.
         evaluation: What the subsets are selected from.
         test: Used only for the accuracy of retrained networks.
         low: How the pool of architectures is trained. For a supernet's space, how the supernet is.
@@ -25,12 +28,15 @@ class Task:
         architectures: The size of the pool, which gives the probes and the candidates.
         references: How many of the pool are retrained to measure the fidelity gap.
         candidates: How many architectures a search scores, if so many are held out. With 0 there are no searches.
+        strategy: The searches' strategy: "random", "evolution", "guided" or "hep-enas".
+        loss: What is collected: "cross_entropy", "error" or one like "top5_error".
+        device: Where to train and evaluate, or "auto" for an accelerator if there is one.
     """
 
     space: Space[Any]
-    train: Any
-    evaluation: Any
-    test: Any
+    train: "MapDataset"
+    evaluation: "MapDataset"
+    test: "MapDataset"
     low: "Fidelity"
     high: "Fidelity"
     architectures: int = 256

@@ -8,6 +8,14 @@ from rankcore.experiments.results import Results, Row
 
 
 def describe(results: Results) -> str:
+    """Write results as Markdown tables, which also read well on a terminal.
+
+    Args:
+        results: What `run_experiments` returned.
+
+    Returns:
+        The text.
+    """
     parts = [_ranking(rows) for rows in _grouped(results.ranking, "probes")]
     if results.gap:
         lines = [[row["low"], f"{row['models']:,}", *(f"{row[name]:.3f}" for name in MEASURES)] for row in results.gap]

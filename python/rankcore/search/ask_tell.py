@@ -1,5 +1,6 @@
 """The ask/tell interface."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -10,31 +11,52 @@ from typing import Generic, Self, SupportsFloat
 import numpy as np
 
 from rankcore._cluster import checked_gpus, workers_for
-from rankcore._util.arguments import real_number, seed_number, whole_number
+from rankcore._util.arguments import flag, real_number, seed_number, whole_number
 from rankcore._util.atomic import PathLike
 from rankcore._util.interrupts import uninterrupted
+from rankcore._util.loss_watch import LossWatch, note_losses
 from rankcore._util.progress import Progress
-from rankcore.search import recording
+from rankcore.search import rechecking, recording
 from rankcore.search.history import History
 from rankcore.search.journal import Journal, shortened
 from rankcore.search.objective import Objective
 from rankcore.search.spaces.base import A, Space, count
 from rankcore.search.strategies import DEFAULT_STRATEGY, AtFidelity, Strategy, make_strategy
-from rankcore.search.trials import Result, Trial, as_value, attempt, described
+from rankcore.search.trials import Result, Trial, as_value, attempt, described, is_hopeless, is_retried
 
 PROPOSALS = 1000
 
 
 class Search(Generic[A]):
-    """`ask` for trials, any number at a time, and `tell` or `fail` each; or let `run` do so. Not for several threads.
+    """A search of a space for its best architecture.
+
+    `ask` for trials, any number at a time, and `tell` or `fail` each; or let `run` do so. Use it from one thread.
 
     Args:
-        strategy: A name out of `STRATEGIES`, whose options are the further keywords, or a `Strategy`.
+        space: The architectures to search.
+        strategy: A key of `STRATEGIES`, or a `Strategy`.
         queries: How many trials there are in all, at any fidelity. Failures and added results count.
+        higher_is_better: True for accuracies and False for losses. If neither this nor the objective says, the search
+            maximises with a warning, and refuses to go on once rankcore has computed a loss.
+        objective: Adds a cost, a cost limit or a Pareto front.
+        seed: With the results, it decides the trials.
         fidelities: The sizes of cheaper evaluations, such as epochs, for a strategy that uses them.
         among: Search these architectures alone.
         journal: A file that records every trial, and from which the same search resumes. `close` releases it.
         label: Names what is evaluated, so that a journal of other data is refused.
+        verify: Whether a search that resumes computes some stored costs and values again, and refuses other ones.
+        **options: The options of a named strategy.
+
+    Attributes:
+        history: The trials so far, as strategies see them.
+        strategy: The strategy in use.
+
+    Example:
+        >>> from rankcore.search import Choices
+        >>> search = Search(Choices({"depth": range(1, 9)}), queries=8, higher_is_better=False)
+        >>> best = search.run(lambda config: (config["depth"] - 3) ** 2)
+        >>> best.arch["depth"], best.value
+        (3, 0.0)
     """
 
     def __init__(
@@ -43,12 +65,14 @@ class Search(Generic[A]):
         strategy: str | Strategy = DEFAULT_STRATEGY,
         *,
         queries: int | None = None,
+        higher_is_better: bool | None = None,
         objective: Objective | None = None,
         seed: int = 0,
         fidelities: Iterable[float] = (),
         among: Iterable[A] | None = None,
         journal: PathLike | None = None,
         label: str = "",
+        verify: bool = True,
         **options: object,
     ) -> None:
         if not isinstance(space, Space):
@@ -56,13 +80,18 @@ class Search(Generic[A]):
         if not isinstance(objective, Objective | None):
             raise TypeError("objective must be an Objective; the function that evaluates goes to `run`")
         budget = None if queries is None else count("queries", queries)
-        self.history = History(space, objective or Objective(), seed_number(seed), _rungs(fidelities), budget, among)
+        objective, direction = _directed(objective or Objective(), higher_is_better)
+        self.history = History(space, objective, seed_number(seed), _rungs(fidelities), budget, among)
         self.strategy = make_strategy(strategy, options)
-        self._journal = None
+        self._watch, self._has_warned = LossWatch() if direction is None else None, False
+        self._journal: Journal | None = None
+        self._unverified: list[Result[A]] = []
         if journal is not None:
             self._journal = Journal(journal, recording.identity(self.history, strategy, options, label))
-            self._resume(self._journal)
-        self._interrupted = list(self.history.pending)
+            self._resume(self._journal, flag("verify", verify))
+        self._unfinished = list(self.history.pending.values())
+        if all(result.value is None for result in self.history.results):
+            self.retry()
 
     @property
     def results(self) -> list[Result[A]]:
@@ -71,13 +100,19 @@ class Search(Generic[A]):
 
     @property
     def best(self) -> Result[A] | None:
+        """The best full evaluation within the cost limit, or None while there is none."""
         return next(iter(self.top(1)), None)
 
     def top(self, count: int) -> list[Result[A]]:
-        """The best full evaluations within the cost limit, best first."""
-        results = self.history.eligible()
-        order = np.argsort(-self.history.objective.merits(results), kind="stable")
-        return [results[place] for place in order[: whole_number("count", count, 0, 2**63)]]
+        """Rank the full evaluations that are within the cost limit.
+
+        Args:
+            count: How many to return at most.
+
+        Returns:
+            The results, best first.
+        """
+        return self.history.objective.best_first(self.history.eligible())[: whole_number("count", count, 0, 2**63)]
 
     @property
     def front(self) -> list[Result[A]]:
@@ -85,38 +120,92 @@ class Search(Generic[A]):
         return self.history.objective.front(self.history.eligible())
 
     def ask(self) -> Trial[A] | None:
-        """The next trial, or None once `queries` are spent or the space has run out. Interrupted trials come first."""
+        """Start the next trial. Interrupted trials come first.
+
+        Returns:
+            The trial, or None once `queries` are spent or the space has run out.
+        """
         history = self.history
-        while self._interrupted:
-            if trial := history.pending.get(self._interrupted.pop(0)):
+        while self._unfinished:
+            if history.is_undecided(trial := self._unfinished.pop(0)):
                 return trial
         if history.budget is not None and history.asked >= history.budget:
             return None
-        trial = self._choose()
-        return trial and self._begin(trial, proposed=True)
+        chosen = self._choose()
+        return chosen and self._begin(chosen, proposed=True)
 
     def tell(self, trial: Trial[A], value: SupportsFloat) -> Result[A]:
-        """A value that is not finite is a failure."""
+        """Finish a trial with its value.
+
+        Args:
+            trial: A trial that is pending, or that has failed.
+            value: What the evaluation gave. NaN and infinity are failures.
+
+        Returns:
+            The trial's result.
+        """
         number = as_value(value)
+        self._check_direction()
         return (
             self._finish(trial, number, None) if math.isfinite(number) else self.fail(trial, f"the value is {number}")
         )
 
     def fail(self, trial: Trial[A], error: object) -> Result[A]:
-        """Record why the trial has no value. It counts as a query, and is not tried again."""
+        """Finish a trial without a value. It counts as a query.
+
+        Args:
+            trial: A trial that is pending, or that has failed.
+            error: The exception that was raised, in which case `retry` tries the trial again, or a reason in words.
+
+        Returns:
+            The trial's result.
+        """
         return self._finish(trial, None, shortened(described(error)))
 
     def claim(self, arch: A) -> Trial[A]:
-        """A trial of your own choice. If it or an isomorphic one has been started, that earlier trial."""
+        """Start a trial of your own choice, which `run` evaluates first.
+
+        Args:
+            arch: A valid architecture.
+
+        Returns:
+            A new trial, or the earlier one if this architecture or an isomorphic one has been started.
+        """
         self.history.space.validate(arch)
         return self.history.trial_of(arch) or self._begin(Trial(self.history.asked, arch), proposed=False)
 
     def add(self, arch: A, value: SupportsFloat) -> Result[A]:
-        """Tell a result that is known already. It counts as a query, unless the search has it: then that one stands."""
+        """Tell a result that is known already. It counts as a query, unless the search has tried the architecture.
+
+        Args:
+            arch: A valid architecture.
+            value: Its value in a full evaluation.
+
+        Returns:
+            The result. If the search has a value for the architecture already, that one stands.
+        """
         number = as_value(value)
-        if (trial := self.claim(arch)).number in self.history.pending:
+        if self.history.is_undecided(trial := self.claim(arch)):
             return self.tell(trial, number)
         return next(result for result in self.history.results if result.number == trial.number)
+
+    def retry(self) -> None:
+        """Have `ask` return again the trials that raised an exception or gave no finite value. `run` does so itself.
+
+        They cost no further query, and their new results take the place of the failures.
+        """
+        failed = [result.trial for result in self.history.results if is_retried(result.error)]
+        self._unfinished += [trial for trial in failed if trial not in self._unfinished]
+
+    def verify(self, evaluate: Callable[..., SupportsFloat]) -> None:
+        """Raise a ValueError unless a function still gives what the journal holds. `run` does so itself.
+
+        It takes two evaluations, or a few more if they are noisy or differ. Without stored results it takes none.
+
+        Args:
+            evaluate: The function, as for `run`.
+        """
+        self._verify(functools.partial(attempt, evaluate))
 
     def run(
         self,
@@ -126,9 +215,16 @@ class Search(Generic[A]):
         gpus: bool = False,
         progress: bool | None = None,
     ) -> Result[A]:
-        """Spend the queries on `evaluate(arch)`, or for a cheap trial `evaluate(arch, fidelity)`. Returns the best.
+        """Spend the queries. An exception is recorded as a failure, and ten alike before any success end the search.
 
-        With a `cluster` ("local", "auto" or an address), Ray runs a trial on each core, or with `gpus` on each GPU.
+        Args:
+            evaluate: Gives a value as `evaluate(arch)`, or for a cheap trial as `evaluate(arch, fidelity)`.
+            cluster: Run a trial on each core of a Ray cluster: "local", "auto" or an address.
+            gpus: Whether the cluster runs a trial on each GPU instead.
+            progress: Whether to show a bar. By default it shows on a terminal, after a second.
+
+        Returns:
+            The best result.
         """
         history = self.history
         if history.budget is None:
@@ -137,11 +233,16 @@ class Search(Generic[A]):
             raise TypeError(f"evaluate must be a function of the architecture, not {evaluate!r}")
         workers = workers_for(cluster, gpus=checked_gpus(gpus, cluster))
         work = functools.partial(_attempt_shared, workers.share(evaluate, reused=True))
-        self._interrupted = list(history.pending)
+        self._unfinished, earlier = list(history.pending.values()), len(history.results)
+        self.retry()
         with Progress(progress) as bar:
             bar.stage("Searching")
-            for trial, outcome in workers.as_completed(work, self.ask):
+            self._verify(lambda trial: _received(next(workers.map(work, [trial]))))
+            for trial, sent in workers.as_completed(work, self.ask):
+                outcome = sent if isinstance(sent, ChildProcessError) else _received(sent)
                 self.tell(trial, outcome) if isinstance(outcome, float) else self.fail(trial, outcome)
+                if is_hopeless(history.results, earlier):
+                    break
                 bar.report(len(history.results) / history.budget)
         return self._conclude()
 
@@ -180,22 +281,48 @@ class Search(Generic[A]):
     def _finish(self, trial: Trial[A], value: float | None, error: str | None) -> Result[A]:
         if not isinstance(trial, Trial):
             raise TypeError(f"give the trial that `ask` returned, not {trial!r}; `add` takes an architecture")
-        if self.history.pending.get(trial.number) != trial:
+        if not self.history.is_undecided(trial):
             raise ValueError(f"trial {trial.number} is not pending: it was told already, or belongs to another search")
         result = Result(trial.number, trial.arch, trial.fidelity, value, self.history.cost(trial.arch), error)
         with uninterrupted():
-            if self._journal is not None:
-                self._journal.append(recording.finish_event(result), len(self.history.pending) - 1)
+            is_pending = trial.number in self.history.pending
+            if self._journal is not None and (is_pending or result not in self.history.results):
+                self._journal.append(recording.finish_event(result), len(self.history.pending) - is_pending)
             self.history.finish(result)
         return result
 
-    def _resume(self, journal: Journal) -> None:
+    def _resume(self, journal: Journal, verify: bool) -> None:
+        history = self.history
         try:
-            recording.replay(journal, self.history, self._choose if self.strategy.stateful else None)
-            journal.reserve(len(self.history.pending))
+            proposed = recording.replay(journal, history, self._choose if self.strategy.stateful else None)
+            if verify:
+                rechecking.check_costs(journal.path, history)
+                # An added result need not have come from the evaluator.
+                self._unverified = [each for each in history.results if each.number in proposed and each.error is None]
+            journal.reserve(len(history.pending))
         except BaseException:
             journal.close()
             raise
+
+    def _verify(self, evaluate: Callable[[Trial[A]], float | str]) -> None:
+        if self._journal is not None and self._unverified:
+            rechecking.check_values(self._journal.path, self.history, self._unverified, evaluate)
+            self._check_direction()
+            self._unverified = []
+
+    def _check_direction(self) -> None:
+        if self._watch is None:
+            return
+        mend = "give Search higher_is_better=False for a loss or an error, or True for an accuracy"
+        if self._watch.saw_losses():
+            if self._journal is not None and not self.history.results:  # It would refuse the mended program.
+                self._journal.discard()
+            raise ValueError(
+                f"no direction was given, and the evaluation computes losses, which would be maximised: {mend}"
+            )
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(f"no direction was given, so the search maximises: {mend}", stacklevel=3)
 
     def _conclude(self) -> Result[A]:
         results, best = self.history.results, self.best
@@ -211,8 +338,26 @@ class Search(Generic[A]):
         return best
 
 
-def _attempt_shared(shared: Callable[[], Callable[..., SupportsFloat]], trial: Trial[A]) -> float | str:
-    return attempt(shared(), trial)
+def _directed(objective: Objective, higher_is_better: bool | None) -> tuple[Objective, bool | None]:
+    """The objective with a direction, and the direction that was stated, if any."""
+    if higher_is_better is None:
+        higher_is_better = objective.higher_is_better
+    elif objective.higher_is_better not in (None, flag("higher_is_better", higher_is_better)):
+        raise ValueError("higher_is_better contradicts the objective's: give it once")
+    return dataclasses.replace(objective, higher_is_better=higher_is_better in (True, None)), higher_is_better
+
+
+def _attempt_shared(shared: Callable[[], Callable[..., SupportsFloat]], trial: Trial[A]) -> tuple[float | str, bool]:
+    """The outcome, and whether it involved losses, which the search cannot see in another process."""
+    watch = LossWatch()
+    return attempt(shared(), trial), watch.saw_losses()
+
+
+def _received(sent: tuple[float | str, bool]) -> float | str:
+    outcome, saw_losses = sent
+    if saw_losses:
+        note_losses()
+    return outcome
 
 
 def _rungs(fidelities: Iterable[float]) -> tuple[float, ...]:

@@ -64,6 +64,11 @@ class Journal:
                 else:  # A search that was refused before its first trial leaves nothing behind.
                     self._file.remove()
 
+    def discard(self) -> None:
+        """Close the journal, and drop all that it holds."""
+        self._end = 0
+        self.close()
+
     def damage(self, line: int) -> ValueError:
         mend = "restore it, or delete it and all after it to resume from there"
         return ValueError(f"line {line} of the journal {self.path} is damaged: {mend}")
@@ -102,7 +107,10 @@ class Journal:
     def _check(self, header: Event) -> None:
         if not isinstance(held := header.get("search"), dict):
             raise self.damage(1)
-        check_settings(self.path, held, json.loads(self._header)["search"])
+        wanted = json.loads(self._header)["search"]
+        if header["version"] == 1:
+            wanted.pop("among", None)
+        check_settings(self.path, held, wanted)
 
     def _foreign(self) -> ValueError:
         return ValueError(f"{self.path} exists and is not a search journal: name another file")

@@ -1,6 +1,6 @@
 """What a search optimises: a value, and perhaps a cost beside it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,20 +17,32 @@ TIE_WEIGHT = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class Objective:
-    """`cost(arch)` is latency, size or the like, and is known without a query.
+    """What a search optimises: a value, and perhaps a cost beside it.
 
-    Each unit of cost is as bad as `cost_weight` of value. Nothing above `max_cost` is evaluated.
-    With `pareto`, the search spreads over all the trade-offs between value and cost.
+    Args:
+        higher_is_better: True for accuracies and False for losses, as in `Search`.
+        cost: A function from an architecture to its latency, size or the like. Calling it is no query.
+        cost_weight: Each unit of cost is as bad as this much value.
+        max_cost: Nothing that costs more is evaluated.
+        pareto: Whether the search spreads over all the trade-offs between value and cost.
+
+    Example:
+        >>> from rankcore.search import Choices, Search
+        >>> objective = Objective(higher_is_better=True, cost=lambda config: config["width"] ** 2, max_cost=1000)
+        >>> search = Search(Choices({"width": [8, 16, 32]}), queries=3, objective=objective)
+        >>> search.run(lambda config: config["width"]).arch
+        Config({'width': 16})
     """
 
-    higher_is_better: bool = True
+    higher_is_better: bool | None = None
     cost: Callable[[Any], float] | None = None
     cost_weight: float = 0.0
     max_cost: float | None = None
     pareto: bool = False
 
     def __post_init__(self) -> None:
-        flag("higher_is_better", self.higher_is_better)
+        if self.higher_is_better is not None:
+            flag("higher_is_better", self.higher_is_better)
         real_number("cost_weight", self.cost_weight, zero_allowed=True)
         if self.max_cost is not None:
             real_number("max_cost", self.max_cost)
@@ -42,18 +54,52 @@ class Objective:
             raise TypeError(f"cost must be a function of the architecture, such as space.cost, not {self.cost!r}")
 
     def merits(self, results: Sequence[Result[A]]) -> NDArray[np.float64]:
-        """The values of successful results with the hardware term, turned so that higher is better."""
+        """Combine each result's value and cost.
+
+        Args:
+            results: Results that have a value.
+
+        Returns:
+            The values with the cost's term, turned so that higher is better.
+        """
         return self._gains(results) - self.cost_weight * _costs(results)
 
+    def best_first(self, results: Iterable[Result[A]]) -> list[Result[A]]:
+        """Rank results by their `merits`.
+
+        Args:
+            results: Any results. Failures are left out.
+
+        Returns:
+            The results, best first. Ties keep their order.
+        """
+        valued = [result for result in results if result.value is not None]
+        return [valued[place] for place in np.argsort(-self.merits(valued), kind="stable")]
+
     def front(self, results: Sequence[Result[A]]) -> list[Result[A]]:
-        """The successful results that none beats in both value and cost, cheapest first."""
+        """Find the Pareto front.
+
+        Args:
+            results: Results that have a value.
+
+        Returns:
+            Those that none beats in both value and cost, cheapest first.
+        """
         gains = self._gains(results)
         order = np.lexsort((-gains, _costs(results)))
         records = np.diff(np.maximum.accumulate(gains[order]), prepend=-np.inf) > 0
         return [results[place] for place in order[records]]
 
     def scores(self, results: Sequence[Result[A]], turn: int) -> NDArray[np.float64]:
-        """What strategies maximise. In a Pareto search each `turn` aims at another part of the front, as in ParEGO."""
+        """Compute what strategies maximise.
+
+        Args:
+            results: Results that have a value.
+            turn: The next trial's number. In a Pareto search each aims at another part of the front, as in ParEGO.
+
+        Returns:
+            A score for each result. Outside a Pareto search these are the `merits`.
+        """
         if not self.pareto or not results:
             return self.merits(results)
         front = self.front(results)
@@ -68,7 +114,7 @@ class Objective:
 
     def _gains(self, results: Sequence[Result[A]]) -> NDArray[np.float64]:
         values = np.array([result.value for result in results], float)
-        return values if self.higher_is_better else -values
+        return values if self.higher_is_better in (True, None) else -values
 
 
 def _costs(results: Sequence[Result[A]]) -> NDArray[np.float64]:
@@ -76,5 +122,5 @@ def _costs(results: Sequence[Result[A]]) -> NDArray[np.float64]:
 
 
 def _excess(values: NDArray[np.float64], front: NDArray[np.float64]) -> NDArray[np.float64]:
-    """0 at the front's lowest, and 1 at its highest."""
+    """Scale the values to be 0 at the front's lowest, and 1 at its highest."""
     return np.asarray((values - front.min()) / (np.ptp(front) or np.ptp(values) or 1))

@@ -8,22 +8,37 @@ from rankcore._util.atomic import PathLike, replacing
 from rankcore._util.destinations import check_plot
 from rankcore._util.extras import require
 from rankcore.search.ask_tell import Search
+from rankcore.search.spaces.base import A
 from rankcore.search.trials import Result
 
 TRIAL_STYLE = {"marker": ".", "linestyle": "none", "color": "0.6", "label": "trials"}
 
 
-def best_so_far(search: Search[Any]) -> list[tuple[int, Result[Any]]]:
-    """Each result that took the lead, and the number of queries that were finished by then."""
+def best_so_far(search: Search[A]) -> list[tuple[int, Result[A]]]:
+    """Trace a search's progress.
+
+    Args:
+        search: A running or finished search.
+
+    Returns:
+        For each result that was the best so far, the number of queries that were finished by then, and the result.
+    """
     queries = {result.number: spent for spent, result in enumerate(search.results, 1)}
-    results = search.history.eligible()
+    results = sorted(search.history.eligible(), key=lambda result: queries[result.number])
     merits = search.history.objective.merits(results)
     improving = np.flatnonzero(np.diff(np.maximum.accumulate(merits), prepend=-np.inf) > 0)
     return [(queries[results[place].number], results[place]) for place in improving]
 
 
-def plot_search(search: Search[Any], path: PathLike, *, value: str = "value", cost: str = "cost") -> None:
-    """Draw the best value so far and, if the objective has a cost, the Pareto front. The keywords name the axes."""
+def plot_search(search: Search[A], path: PathLike, *, value: str = "value", cost: str = "cost") -> None:
+    """Draw the best value so far and, if the objective has a cost, the Pareto front.
+
+    Args:
+        search: A search with at least one full evaluation.
+        path: A .png, .svg or .pdf file.
+        value: The name of the value's axis.
+        cost: The name of the cost's axis.
+    """
     kind, incumbents = check_plot(path), best_so_far(search)
     if not incumbents:
         raise ValueError("there is nothing to plot: no full evaluation has succeeded")

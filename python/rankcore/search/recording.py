@@ -1,5 +1,6 @@
 """How a search is described in its journal, and rebuilt from it."""
 
+import hashlib
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -7,6 +8,7 @@ from typing import Any
 
 from rankcore._util.arguments import whole_number
 from rankcore._util.progress import Progress
+from rankcore._util.resuming import other_work
 from rankcore.search.history import History
 from rankcore.search.journal import Event, Journal
 from rankcore.search.spaces.base import A
@@ -18,7 +20,7 @@ def identity(
     history: History[A], strategy: str | Strategy, options: Mapping[str, object], label: str
 ) -> dict[str, Any]:
     """What must be the same for a search to resume. The number of queries may grow."""
-    objective = history.objective
+    objective, keys = history.objective, history.listed_keys
     return {
         "label": str(label),
         "space": _described(history.space),
@@ -26,6 +28,7 @@ def identity(
         "options": {name: _described(value) for name, value in options.items()},
         "seed": history.seed,
         "fidelities": history.fidelities,
+        "among": None if keys is None else hashlib.sha256(repr(sorted(keys)).encode()).hexdigest()[:16],
         "higher_is_better": bool(objective.higher_is_better),
         "has_cost": objective.cost is not None,
         "cost_weight": float(objective.cost_weight),
@@ -45,27 +48,38 @@ def finish_event(result: Result[A]) -> Event:
     return {"tell": result.number, "value": result.value, "error": result.error}
 
 
-def replay(journal: Journal, history: History[A], rehearse: Callable[[], object] | None) -> None:
-    """`rehearse` is called wherever the strategy was asked. Whatever it proposes now, the journal's trials stand."""
+def replay(journal: Journal, history: History[A], rehearse: Callable[[], object] | None) -> set[int]:
+    """Fill the history, and return the numbers of the trials that the search itself chose.
+
+    `rehearse` is called wherever the strategy was asked. Whatever it proposes now, the journal's trials stand.
+    """
+    proposed = set()
     with Progress(None) as bar:
         bar.stage("Resuming")
         for place, event in enumerate(journal.events):
             try:
                 step = _step(event, history)
-            except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
+            except (ValueError, TypeError, KeyError, AttributeError, OverflowError, StopIteration) as error:
                 raise journal.damage(place + 2) from error
             if isinstance(step, Result):
                 history.finish(step)
             else:
-                if rehearse is not None and "ask" in event:
-                    rehearse()
+                if "ask" in event:
+                    if not history.is_listed(step.arch):  # Version 1 does not record `among`.
+                        raise other_work(journal.path, f"among, which held {step.arch}")
+                    proposed.add(step.number)
+                    if rehearse is not None:
+                        rehearse()
                 history.begin(step)
             bar.report(place / len(journal.events))
+    return proposed
 
 
 def _step(event: Event, history: History[A]) -> Trial[A] | Result[A]:
     if "tell" in event:
-        trial, value, error = history.pending[event["tell"]], event["value"], event["error"]
+        number, value, error = event["tell"], event["value"], event["error"]
+        failed = (result.trial for result in history.results if result.number == number and result.value is None)
+        trial = history.pending.get(number) or next(failed)
         is_number = type(value) in (int, float) and math.isfinite(value)
         if not (isinstance(error, str) if value is None else is_number and error is None):
             raise ValueError("a result has a finite value or an error")

@@ -11,6 +11,7 @@ from rankcore._util.destinations import check_plot
 from rankcore.search.ask_tell import Search
 from rankcore.search.objective import Objective
 from rankcore.search.plotting import best_so_far, plot_search
+from rankcore.search.spaces.base import A
 from rankcore.search.strategies import DEFAULT_STRATEGY
 from rankcore.search.tables import Table
 from rankcore.search.trials import Result
@@ -20,7 +21,14 @@ COST_NAMES = {"latency": "latency (ms)", "macs": "multiply-adds", "parameters": 
 
 @dataclass(frozen=True)
 class Finding:
-    """Accuracies are in percent, and None where the table has no such figure."""
+    """An architecture that a search found in a table.
+
+    Attributes:
+        architecture: Its text, as the table spells it.
+        valid: Its validation accuracy in percent, or None if the table has none.
+        test: Its test accuracy in percent, or None if the table has none.
+        cost: Its cost, or None if the search had none.
+    """
 
     architecture: str
     valid: float | None
@@ -30,7 +38,26 @@ class Finding:
 
 @dataclass(frozen=True)
 class TableOutcome(Finding):
-    """The winner, and how it was found. `queries` counts every label seen, the `cheap_queries` among them."""
+    """The winner of `search_table`, and how it was found.
+
+    Attributes:
+        architecture: The winner's text, as the table spells it.
+        valid: Its validation accuracy in percent, or None if the table has none.
+        test: Its test accuracy in percent, or None if the table has none.
+        cost: Its cost, or None if the search had none.
+        queries: How many accuracies the search saw.
+        cheap_queries: How many of those were from a short schedule.
+        failed: How many queries found nothing in the table.
+        found_at: The query that found the winner, counted from 1.
+        benchmark: The benchmark's name.
+        dataset: The dataset's name.
+        searched_on: "valid" or "test".
+        strategy: The strategy's name.
+        seed: The search's seed.
+        front: The Pareto front, cheapest first. It is empty without `pareto`.
+        details: What the strategy reports.
+        notes: Sentences on what the table lacks, and on the queries.
+    """
 
     queries: int
     cheap_queries: int
@@ -47,11 +74,11 @@ class TableOutcome(Finding):
 
 
 def search_table(
-    table: Table[Any],
+    table: Table[A],
     queries: int = 100,
     strategy: str = DEFAULT_STRATEGY,
     *,
-    options: Mapping[str, Any] | None = None,
+    options: Mapping[str, object] | None = None,
     seed: int = 0,
     cost: str | None = None,
     cost_weight: float = 0.0,
@@ -62,10 +89,37 @@ def search_table(
     cluster: str | None = None,
     progress: bool | None = None,
 ) -> TableOutcome:
-    """The winner is chosen on the searched column. Held-out test accuracies are read only after that."""
+    """Search a benchmark's table. Held-out test accuracies are read only once the winner is chosen.
+
+    Args:
+        table: The table, from `open_table`.
+        queries: How many accuracies the search may see.
+        strategy: A key of `STRATEGIES`.
+        options: The strategy's options.
+        seed: Decides the search.
+        cost: "macs", "parameters" or "latency".
+        cost_weight: The points of accuracy that a unit of cost is worth.
+        max_cost: Nothing that costs more is queried.
+        pareto: Whether to search all trade-offs between accuracy and cost.
+        journal: A file that records every trial, and from which the same search resumes.
+        plot: A .png, .svg or .pdf file for the best accuracy so far.
+        cluster: Run the queries on Ray: "local", "auto" or an address.
+        progress: Whether to show a bar. By default it shows on a terminal, after a second.
+
+    Returns:
+        The winner, and how it was found.
+
+    Example:
+        >>> from rankcore.search import open_table
+        >>> search_table(open_table(), 30, "evolution").valid > 85
+        True
+    """
     measure = None if cost is None else table.cost(cost)
-    objective = Objective(cost=measure, cost_weight=cost_weight, max_cost=max_cost, pareto=pareto)
-    for name in inspect.signature(Search).parameters.keys() & (options or {}).keys():
+    objective = Objective(
+        higher_is_better=True, cost=measure, cost_weight=cost_weight, max_cost=max_cost, pareto=pareto
+    )
+    keywords: dict[str, Any] = dict(options or {})
+    for name in inspect.signature(Search).parameters.keys() & keywords.keys():
         raise ValueError(f"there is no option {name!r} here")
     if plot is not None:
         _check_plot(plot, journal)
@@ -79,7 +133,7 @@ def search_table(
         among=table.among,
         journal=journal,
         label=table.label if cost is None else f"{table.label} {cost}",
-        **options or {},
+        **keywords,
     ) as search:
         best = search.run(table.query, cluster=cluster, progress=progress)
     if plot is not None:

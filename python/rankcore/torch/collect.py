@@ -14,6 +14,7 @@ from rankcore._cluster import workers_for
 from rankcore._matrix.probe_losses import ProbeLosses
 from rankcore._util.arguments import flag, seed_number, whole_number
 from rankcore._util.atomic import PathLike
+from rankcore._util.loss_watch import note_losses
 from rankcore._util.memory import available_bytes
 from rankcore._util.progress import Progress
 from rankcore.store.reader import Manifest, listed
@@ -155,6 +156,7 @@ def collect_losses(
         losses = sink.columns(list(sources)).view(ProbeLosses)
         losses.example_digests = sink.digests()
 
+    note_losses()
     losses.loss_kind, losses.probe_names = scorer.kind, tuple(sources)
     if diverged := [name for name, first in zip(sources, losses[0], strict=True) if np.isnan(first)]:
         warnings.warn(

@@ -9,6 +9,7 @@ from torch import nn
 
 from rankcore._coreset.coreset import Coreset
 from rankcore._matrix.arrays import annotation
+from rankcore._util.loss_watch import note_losses
 from rankcore.torch.batches import labels_of, placed
 from rankcore.torch.borrowing import borrowed, check_model
 from rankcore.torch.examples import DatasetOrLoader, Examples, ids_of
@@ -123,6 +124,7 @@ class Evaluator:
                 self._batches, self._home = placed(self._batches, device), device
             seed_device(device, self._seed)
             parts = [self._scorer(loan, batch, size) for size, batch in self._batches]
+        note_losses(self.coreset.higher_is_better)
         return torch.cat(parts).numpy(force=True)
 
 

@@ -26,7 +26,7 @@ class Folder:
             self.path.mkdir(parents=True, exist_ok=True)
 
     def journal(self, name: str) -> dict[str, Any]:
-        """Keywords for `Search`."""
+        """The keywords with which a `Search` keeps its journal here."""
         return {"journal": self.path and self.path / f"{name}.jsonl", "label": self._label}
 
     def coreset(self, name: str, select: Callable[[], Coreset]) -> Coreset:

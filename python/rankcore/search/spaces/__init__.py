@@ -45,7 +45,15 @@ __all__ = [
 
 
 def named_space(name: str, options: Mapping[str, object]) -> Space[Any]:
-    """A space as the command line gives it, where `widths=8` stands for the one choice 8."""
+    """Make a built-in space as the command line gives it, where `widths=8` stands for the one choice 8.
+
+    Args:
+        name: A key of `SPACES`.
+        options: The keywords of that space's class.
+
+    Returns:
+        The space.
+    """
     kind = SPACES[one_of("space", name, SPACES)]
     lists = {key for key, each in inspect.signature(kind).parameters.items() if isinstance(each.default, tuple)}
     lone = {key: (value,) for key, value in options.items() if key in lists and isinstance(value, int | str)}

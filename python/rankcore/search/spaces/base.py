@@ -1,7 +1,7 @@
 """The interface of search spaces, and its implementation for those that are a row of choices."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
@@ -24,42 +24,112 @@ SAMPLING_STEPS = 100_000
 
 
 class Space(ABC, Generic[A]):
-    """A set of architectures: immutable values whose `str` is what `parse` reads."""
+    """A set of architectures, which are immutable values whose `str` is what `parse` reads.
+
+    A search needs `sample`, `mutate`, `validate`, `parse` and `encode`. Training probes also needs `build` and `cost`.
+    """
 
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> A:
-        """A random valid architecture."""
+        """Draw an architecture at random.
+
+        Args:
+            rng: The only source of randomness.
+
+        Returns:
+            A valid architecture.
+        """
 
     @abstractmethod
     def mutate(self, arch: A, rng: np.random.Generator) -> A:
-        """A valid neighbour with another key."""
+        """Make a small random change to an architecture.
+
+        Args:
+            arch: An architecture of this space.
+            rng: The only source of randomness.
+
+        Returns:
+            A valid neighbour with another key.
+        """
 
     @abstractmethod
     def validate(self, arch: A) -> None:
-        """Raise a ValueError that says why, unless `arch` belongs to this space."""
+        """Raise a ValueError that says why, unless the architecture belongs to this space.
+
+        Args:
+            arch: The value to check.
+        """
 
     @abstractmethod
     def parse(self, text: str) -> A:
-        """The valid architecture whose `str` is `text`."""
+        """Read an architecture from its text.
+
+        Args:
+            text: What `str(arch)` gives.
+
+        Returns:
+            The valid architecture with that text.
+        """
 
     @abstractmethod
     def encode(self, arch: A) -> NDArray[np.float32]:
-        """A vector whose length is the same throughout the space."""
+        """Describe an architecture by numbers, for a predictor.
+
+        Args:
+            arch: An architecture of this space.
+
+        Returns:
+            A vector whose length is the same throughout the space. A space of genes gives them one-hot.
+        """
 
     def build(self, arch: A, channels: int, classes: int) -> "torch.nn.Module":
-        """An untrained network, initialised from PyTorch's global generator."""
+        """Build an architecture's network.
+
+        Args:
+            arch: An architecture of this space.
+            channels: How many channels the images have.
+            classes: How many outputs the network has.
+
+        Returns:
+            An untrained network, initialised from PyTorch's global generator.
+        """
         raise TypeError(f"{type(self).__name__} has no `build`: define it")
 
     def cost(self, arch: A, channels: int = 3, classes: int = 10, resolution: int = 32, measure: str = "macs") -> int:
-        """Multiply-adds for one square image, or with `measure="parameters"` the number of parameters."""
+        """Count the size of an architecture's network, without building it.
+
+        Args:
+            arch: An architecture of this space.
+            channels: How many channels the images have.
+            classes: How many outputs the network has.
+            resolution: The side of a square image, in pixels.
+            measure: "macs" or "parameters".
+
+        Returns:
+            The multiply-adds for one image, or the number of parameters.
+        """
         raise TypeError(f"{type(self).__name__} has no `cost`: define it")
 
     def key(self, arch: A) -> str:
-        """Equal for isomorphic architectures."""
+        """Identify the network that an architecture stands for.
+
+        Args:
+            arch: An architecture of this space.
+
+        Returns:
+            A string that isomorphic architectures share.
+        """
         return str(arch)
 
     def can_learn(self, arch: A) -> bool:
-        """False for a valid architecture whose output ignores its input."""
+        """Tell whether an architecture's output depends on its input.
+
+        Args:
+            arch: An architecture of this space.
+
+        Returns:
+            False for a valid architecture that no training can improve.
+        """
         return True
 
     def __contains__(self, arch: A) -> bool:
@@ -78,9 +148,21 @@ class ChoiceSpace(Space[A]):
     def gene_sizes(self) -> tuple[int, ...]:
         """How many values each gene has."""
 
+    @property
+    def gene_choices(self) -> Mapping[str, Sequence[object]]:
+        """Each gene's name, and what its values stand for."""
+        return {f"gene_{place}": range(size) for place, size in enumerate(self.gene_sizes)}
+
     @abstractmethod
     def genes(self, arch: A) -> tuple[int, ...]:
-        """The number of each gene's value. Raises a ValueError for an architecture that genes cannot spell."""
+        """Spell an architecture in genes. One that they cannot spell raises a ValueError.
+
+        Args:
+            arch: An architecture of this space.
+
+        Returns:
+            The number of each gene's value.
+        """
 
     @abstractmethod
     def _assemble(self, genes: Sequence[int]) -> A: ...
@@ -92,14 +174,28 @@ class ChoiceSpace(Space[A]):
     def _layers(self, arch: A, channels: int, classes: int) -> Layer: ...
 
     def from_genes(self, genes: Sequence[int]) -> A:
-        """The inverse of `genes`. The result need not be valid: test it with `in`."""
+        """Undo `genes`.
+
+        Args:
+            genes: The number of each gene's value.
+
+        Returns:
+            The architecture. It need not be valid, so test it with `in`.
+        """
         sizes = self.gene_sizes
         if len(genes) != len(sizes):
             raise ValueError(f"this space has {len(sizes)} genes, not {len(genes)}")
         return self._assemble([whole_number("a gene", g, 0, size - 1) for g, size in zip(genes, sizes, strict=True)])
 
     def from_number(self, number: int) -> A:
-        """The architecture whose genes are the digits of `number`, the first the highest. It need not be valid."""
+        """Find an architecture by its place among all rows of genes.
+
+        Args:
+            number: Its digits are the genes, of which the first is the highest.
+
+        Returns:
+            The architecture. It need not be valid, so test it with `in`.
+        """
         return self._assemble([int(digit) for digit in np.unravel_index(number, self.gene_sizes)])
 
     def sample(self, rng: np.random.Generator) -> A:
@@ -137,7 +233,6 @@ class ChoiceSpace(Space[A]):
         return arch
 
     def encode(self, arch: A) -> NDArray[np.float32]:
-        """The genes, one-hot."""
         self.validate(arch)
         sizes = self.gene_sizes
         vector = np.zeros(sum(sizes), np.float32)
@@ -145,7 +240,16 @@ class ChoiceSpace(Space[A]):
         return vector
 
     def layers(self, arch: A, channels: int, classes: int) -> Layer:
-        """The description from which both `build` and `cost` work."""
+        """Describe an architecture's network as plain values, from which both `build` and `cost` work.
+
+        Args:
+            arch: An architecture of this space.
+            channels: How many channels the images have.
+            classes: How many outputs the network has.
+
+        Returns:
+            The layers, in nested tuples.
+        """
         self.validate(arch)
         return self._layers(arch, count("channels", channels), count("classes", classes))
 
@@ -174,7 +278,7 @@ def check_kind(arch: object, kind: type) -> None:
 
 
 def check_choices(name: str, values: object, known: Sequence[str] | None = None) -> None:
-    """Distinct words out of `known`, or without it distinct positive numbers."""
+    """The values must be distinct words out of `known`, or without it distinct positive numbers."""
     if not isinstance(values, tuple | list) or not values or len(set(values)) < len(values):
         raise ValueError(f"{name} must be a tuple of one or more distinct choices, not {values!r}")
     for value in values:

@@ -11,9 +11,13 @@ from rankcore.search.spaces.layers import Layer
 
 
 class Config(Mapping[str, Any]):
-    """A read-only dictionary with one value for each name. Its `str` is JSON."""
+    """An architecture of `Choices`: a read-only dictionary with one value for each name. Its `str` is JSON.
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    Args:
+        values: Each name's value.
+    """
+
+    def __init__(self, values: Mapping[str, object]) -> None:
         self._values = dict(values)
         self._text = _text(self._values)
 
@@ -41,9 +45,19 @@ class Config(Mapping[str, Any]):
 
 
 class Choices(ChoiceSpace[Config]):
-    """Every combination of the values in `choices` for which `valid(config)` is true."""
+    """A space of every combination of some named choices.
 
-    def __init__(self, choices: Mapping[str, Iterable[Any]], valid: Callable[[Config], bool] | None = None) -> None:
+    Args:
+        choices: The values of each name. They are numbers, strings, booleans, None or tuples of them.
+        valid: A rule that returns False for the combinations to leave out.
+
+    Example:
+        >>> space = Choices({"heads": [2, 4, 6], "width": [64, 96]}, valid=lambda c: c["width"] % c["heads"] == 0)
+        >>> print(space.config(heads=6, width=96))
+        {"heads": 6, "width": 96}
+    """
+
+    def __init__(self, choices: Mapping[str, Iterable[object]], valid: Callable[[Config], bool] | None = None) -> None:
         if not isinstance(choices, Mapping) or not choices or not all(isinstance(name, str) for name in choices):
             raise TypeError(f"choices must map names to values, as in {{'depth': [1, 2, 3]}}, not {choices!r}")
         self.choices = {name: _values(name, values) for name, values in choices.items()}
@@ -57,10 +71,21 @@ class Choices(ChoiceSpace[Config]):
     def gene_sizes(self) -> tuple[int, ...]:
         return tuple(map(len, self.choices.values()))
 
-    def config(self, **values: Any) -> Config:
-        """The architecture with these values."""
+    def config(self, **values: object) -> Config:
+        """Name an architecture by its values.
+
+        Args:
+            **values: One of its choices for each name.
+
+        Returns:
+            The valid architecture with these values.
+        """
         self.validate(config := self._assemble(self.genes(Config(values))))
         return config
+
+    @property
+    def gene_choices(self) -> Mapping[str, Sequence[object]]:
+        return self.choices
 
     def genes(self, arch: Config) -> tuple[int, ...]:
         check_kind(arch, Config)

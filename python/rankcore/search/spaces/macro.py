@@ -1,7 +1,7 @@
 """ResNet- and MobileNet-like networks, with a depth, a width and a kernel for each stage."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -25,6 +25,14 @@ CELLS = NasBench201Space()
 
 
 class Stage(NamedTuple):
+    """The blocks of a `MacroNet` that work at one resolution.
+
+    Attributes:
+        depth: How many blocks there are.
+        width: Their channels.
+        kernel: The side of their kernels.
+    """
+
     depth: int
     width: int
     kernel: int
@@ -32,6 +40,17 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True)
 class MacroNet:
+    """An architecture of `MacroSpace`.
+
+    Attributes:
+        block: "plain", "residual" or "inverted".
+        activation: "relu", "silu" or "tanh".
+        reduction: How the resolution is halved: "stride", "max" or "avg".
+        head: "mean", "grid" or "mlp".
+        stages: The stages, from the input on.
+        cell: The cell in which every stage ends, if the space has one.
+    """
+
     block: str
     activation: str
     reduction: str
@@ -47,9 +66,22 @@ class MacroNet:
 
 @dataclass(frozen=True)
 class MacroSpace(ChoiceSpace[MacroNet]):
-    """Each stage after the first halves the resolution and doubles the `widths` on offer.
+    """ResNet- and MobileNet-like networks, with a depth, a width and a kernel for each stage.
 
-    With `cell=True`, every stage ends in one searched NAS-Bench-201 cell.
+    Args:
+        stages: How many stages there are. Each after the first halves the resolution.
+        depths: The choices of a stage's number of blocks.
+        widths: The choices of the first stage's channels. They double from each stage to the next.
+        kernels: The choices of a stage's kernel, which are odd.
+        blocks: Some of "plain", "residual" and "inverted".
+        activations: Some of "relu", "silu" and "tanh".
+        reductions: Some of "stride", "max" and "avg".
+        heads: Some of "mean", "grid" and "mlp".
+        cell: Whether every stage ends in one searched NAS-Bench-201 cell.
+
+    Example:
+        >>> MacroSpace(stages=2).parse("plain-relu-max-mean-d1w8k3-d2w16k5").stages[1]
+        Stage(depth=2, width=16, kernel=5)
     """
 
     stages: int = 3
@@ -71,19 +103,23 @@ class MacroSpace(ChoiceSpace[MacroNet]):
 
     def _choices(self) -> dict[str, Sequence[Any]]:
         choices: dict[str, Sequence[Any]] = {
-            "the block": self.blocks,
-            "the activation": self.activations,
-            "the reduction": self.reductions,
-            "the head": self.heads,
+            "block": self.blocks,
+            "activation": self.activations,
+            "reduction": self.reductions,
+            "head": self.heads,
         }
         for stage in range(self.stages):
             offered = self.depths, [width << stage for width in self.widths], self.kernels
-            choices |= {f"stage {stage + 1}'s {n}": values for n, values in zip(Stage._fields, offered, strict=True)}
+            choices |= {f"stage_{stage + 1}_{n}": values for n, values in zip(Stage._fields, offered, strict=True)}
         return choices
 
     @property
     def gene_sizes(self) -> tuple[int, ...]:
         return *map(len, self._choices().values()), *(CELLS.gene_sizes if self.cell else ())
+
+    @property
+    def gene_choices(self) -> Mapping[str, Sequence[object]]:
+        return {**self._choices(), **(CELLS.gene_choices if self.cell else {})}
 
     def genes(self, arch: MacroNet) -> tuple[int, ...]:
         check_kind(arch, MacroNet)

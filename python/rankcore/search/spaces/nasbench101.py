@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -23,14 +23,27 @@ ALL_EDGES = tuple(itertools.combinations(range(INNER_VERTICES + 2), 2))
 
 @dataclass(frozen=True)
 class Cell101:
-    """Vertex 0 is the input, vertex `i` applies `ops[i - 1]`, and the last is the output. Edges point forward."""
+    """An architecture of `NasBench101Space`. Vertex 0 is the input, and the last vertex is the output.
+
+    Attributes:
+        ops: The operations. Vertex `i` applies `ops[i - 1]`.
+        edges: The pairs of a source and a later target.
+    """
 
     ops: tuple[str, ...]
     edges: frozenset[tuple[int, int]]
 
     @classmethod
     def from_matrix(cls, adjacency: ArrayLike, ops: Sequence[str]) -> Self:
-        """From the benchmark's form, in which `ops` starts with "input" and ends with "output"."""
+        """Read a cell in the benchmark's own form.
+
+        Args:
+            adjacency: A square matrix that is not zero where the row's vertex feeds the column's.
+            ops: Each vertex's operation, starting with "input" and ending with "output".
+
+        Returns:
+            The cell.
+        """
         matrix = np.asarray(adjacency)
         if matrix.shape != (len(ops), len(ops)) or len(ops) < 2 or (ops[0], ops[-1]) != ("input", "output"):
             raise ValueError("ops must run from 'input' to 'output', and adjacency have a row and a column for each")
@@ -41,16 +54,37 @@ class Cell101:
 
     @property
     def output(self) -> int:
+        """The number of the output vertex."""
         return len(self.ops) + 1
 
     def sources(self, vertex: int) -> list[int]:
+        """Follow a vertex's edges backward.
+
+        Args:
+            vertex: The vertex's number.
+
+        Returns:
+            The vertices that feed it, in order.
+        """
         return sorted(i for i, j in self.edges if j == vertex)
 
     def targets(self, vertex: int) -> list[int]:
+        """Follow a vertex's edges forward.
+
+        Args:
+            vertex: The vertex's number.
+
+        Returns:
+            The vertices that it feeds, in order.
+        """
         return sorted(j for i, j in self.edges if i == vertex)
 
     def pruned(self) -> "Cell101":
-        """Without the vertices that lie on no path from input to output."""
+        """Drop the vertices that lie on no path from input to output.
+
+        Returns:
+            The smaller cell, which computes the same.
+        """
         return _pruned(self)
 
 
@@ -112,7 +146,12 @@ def _cell_layer(cell: Cell101, inputs: int, outputs: int) -> Layer:
 
 @dataclass(frozen=True)
 class NasBench101Space(ChoiceSpace[Cell101]):
-    """Three stages of `cells` cells, from `width` channels. The benchmark has `width=128, cells=3`."""
+    """The cells of NAS-Bench-101, in a network of three stages. A cell's key is the benchmark's own hash.
+
+    Args:
+        width: The first stage's channels. The benchmark has 128.
+        cells: How many cells each stage has. The benchmark has 3.
+    """
 
     width: int = 16
     cells: int = 1
@@ -124,6 +163,13 @@ class NasBench101Space(ChoiceSpace[Cell101]):
     @property
     def gene_sizes(self) -> tuple[int, ...]:
         return (2,) * len(ALL_EDGES) + (len(OPERATIONS),) * INNER_VERTICES
+
+    @property
+    def gene_choices(self) -> Mapping[str, Sequence[object]]:
+        return {
+            **{f"edge_{i}_{j}": (False, True) for i, j in ALL_EDGES},
+            **{f"vertex_{place + 1}": OPERATIONS for place in range(INNER_VERTICES)},
+        }
 
     def genes(self, arch: Cell101) -> tuple[int, ...]:
         check_kind(arch, Cell101)
@@ -146,7 +192,6 @@ class NasBench101Space(ChoiceSpace[Cell101]):
             raise ValueError(f"a cell has at most {MAX_EDGES} edges on paths from input to output, not {edges}")
 
     def key(self, arch: Cell101) -> str:
-        """The benchmark's own hash."""
         self.validate(arch)
         return _graph_hash(arch.pruned())
 

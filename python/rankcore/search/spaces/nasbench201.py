@@ -1,7 +1,7 @@
 """The cell of NAS-Bench-201 (Dong and Yang), which is also NATS-Bench's topology space."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,18 +10,31 @@ from rankcore.search.spaces.blocks import added, classifier, conv_norm
 from rankcore.search.spaces.layers import Activation, Conv, Graph, Layer, Node, Norm, Pool, Zero
 
 OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
-EDGES = 6
+EDGE_NAMES = ("edge_0_1", "edge_0_2", "edge_1_2", "edge_0_3", "edge_1_3", "edge_2_3")
+EDGES = len(EDGE_NAMES)
 ZERO = "#"  # Sorts before every other term, on which the benchmark's classes depend.
 
 
 @dataclass(frozen=True)
 class Cell201:
-    """The operations on the edges 0-1, 0-2, 1-2, 0-3, 1-3 and 2-3."""
+    """An architecture of `NasBench201Space`.
+
+    Attributes:
+        ops: The operations on the edges 0-1, 0-2, 1-2, 0-3, 1-3 and 2-3.
+    """
 
     ops: tuple[str, ...]
 
     @classmethod
     def read(cls, text: str) -> Self:
+        """Read a cell without checking it, which the space's `parse` does.
+
+        Args:
+            text: The cell as the benchmark writes it.
+
+        Returns:
+            The cell.
+        """
         return cls(tuple(re.findall(r"\b(\w+)~", text)))
 
     def __str__(self) -> str:
@@ -32,24 +45,46 @@ class Cell201:
             yield list(enumerate(self.ops[start:end]))
 
     def genes(self) -> tuple[int, ...]:
+        """Spell the cell in genes.
+
+        Returns:
+            The number of each edge's operation.
+        """
         if len(self.ops) != EDGES:
             raise ValueError(f"a cell has {EDGES} operations, not {len(self.ops)}")
         return tuple(gene("an operation", op, OPERATIONS) for op in self.ops)
 
     def formula(self) -> str:
-        """The output in terms of the input. Zero terms stay in their sums, as in the benchmark's 6,466 classes."""
+        """Write the output in terms of the input.
+
+        Returns:
+            A text in which zero terms stay in their sums, as in the benchmark's 6,466 classes.
+        """
         nodes = ["x"]
         for edges in self._nodes():
             nodes.append("+".join(sorted(_term(op, nodes[source]) for source, op in edges)))
         return nodes[-1]
 
     def is_connected(self) -> bool:
+        """Tell whether the output depends on the input.
+
+        Returns:
+            True if some path between them has no "none".
+        """
         reached = [True]
         for edges in self._nodes():
             reached.append(any(reached[source] and op != "none" for source, op in edges))
         return reached[-1]
 
     def layer(self, width: int) -> Layer:
+        """Describe the cell as plain values.
+
+        Args:
+            width: Its channels.
+
+        Returns:
+            The graph of its layers.
+        """
         choices = Zero(), (), _convolution(width, width, 1), _convolution(width, width, 3), Pool("avg")
         layers: dict[str, Layer] = dict(zip(OPERATIONS, choices, strict=True))
         return Graph(tuple(Node(tuple((source, layers[op]) for source, op in edges)) for edges in self._nodes()))
@@ -67,7 +102,16 @@ def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> Lay
 
 @dataclass(frozen=True)
 class NasBench201Space(ChoiceSpace[Cell201]):
-    """Three stages of `cells` cells, from `width` channels. The benchmark has `width=16, cells=5`."""
+    """The cells of NAS-Bench-201, in a network of three stages.
+
+    Args:
+        width: The first stage's channels. The benchmark has 16.
+        cells: How many cells each stage has. The benchmark has 5.
+
+    Example:
+        >>> NasBench201Space().from_number(1).ops
+        ('none', 'none', 'none', 'none', 'none', 'skip_connect')
+    """
 
     width: int = 8
     cells: int = 1
@@ -79,6 +123,10 @@ class NasBench201Space(ChoiceSpace[Cell201]):
     @property
     def gene_sizes(self) -> tuple[int, ...]:
         return (len(OPERATIONS),) * EDGES
+
+    @property
+    def gene_choices(self) -> Mapping[str, Sequence[object]]:
+        return dict.fromkeys(EDGE_NAMES, OPERATIONS)
 
     def genes(self, arch: Cell201) -> tuple[int, ...]:
         check_kind(arch, Cell201)

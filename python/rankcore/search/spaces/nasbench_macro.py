@@ -1,7 +1,7 @@
 """The chain of blocks of NAS-Bench-Macro (Su et al.)."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rankcore.search.spaces.base import ChoiceSpace, check_kind, count, gene
@@ -15,7 +15,11 @@ HEAD_PER_WIDTH = 40
 
 @dataclass(frozen=True)
 class BlockChain:
-    """A digit for each of eight layers, as the benchmark names its networks."""
+    """An architecture of `NasBenchMacroSpace`.
+
+    Attributes:
+        digits: A digit for each of eight layers, as the benchmark names its networks.
+    """
 
     digits: str
 
@@ -23,13 +27,22 @@ class BlockChain:
         return self.digits
 
     def stages(self) -> list[str]:
+        """Split the digits by stage.
+
+        Returns:
+            A string for each of the three stages.
+        """
         ends = itertools.accumulate(DEPTHS, initial=0)
         return [self.digits[start:end] for start, end in itertools.pairwise(ends)]
 
 
 @dataclass(frozen=True)
 class NasBenchMacroSpace(ChoiceSpace[BlockChain]):
-    """Each stage's first layer halves the resolution and doubles the channels. The benchmark has `width=32`."""
+    """The chains of NAS-Bench-Macro. Each stage's first layer halves the resolution and doubles the channels.
+
+    Args:
+        width: The stem's channels. The benchmark has 32.
+    """
 
     width: int = 4
 
@@ -40,6 +53,10 @@ class NasBenchMacroSpace(ChoiceSpace[BlockChain]):
     def gene_sizes(self) -> tuple[int, ...]:
         return (len(BLOCKS),) * sum(DEPTHS)
 
+    @property
+    def gene_choices(self) -> Mapping[str, Sequence[object]]:
+        return {f"layer_{place + 1}": tuple(BLOCKS) for place in range(sum(DEPTHS))}
+
     def genes(self, arch: BlockChain) -> tuple[int, ...]:
         check_kind(arch, BlockChain)
         if len(arch.digits) != sum(DEPTHS):
@@ -47,7 +64,7 @@ class NasBenchMacroSpace(ChoiceSpace[BlockChain]):
         return tuple(gene("a block", digit, tuple(BLOCKS)) for digit in arch.digits)
 
     def key(self, arch: BlockChain) -> str:
-        """After a stage's first layer, it does not matter where the identities stand."""
+        # After a stage's first layer, it does not matter where the identities stand.
         self.validate(arch)
         return "-".join(stage[0] + stage[1:].replace("0", "") for stage in arch.stages())
 

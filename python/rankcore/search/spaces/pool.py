@@ -23,10 +23,26 @@ def sample_distinct(
     resolution: int = 32,
     measure: str = "macs",
 ) -> list[A]:
-    """`count` architectures that can learn, cost at most `max_cost`, and of which no two are isomorphic.
+    """Draw architectures that can learn, and of which no two are isomorphic.
 
-    With `diverse`, each is the one of several draws whose encoding is farthest from those before it.
-    Either way, a larger `count` only appends to the list.
+    Args:
+        space: The space to draw from.
+        count: How many to draw. A larger count only appends to the list.
+        seed: Decides the draws.
+        max_cost: The most that an architecture may cost.
+        diverse: Whether each is the one of several draws whose encoding is farthest from those before it.
+        channels: The images' channels, for the cost.
+        classes: The network's outputs, for the cost.
+        resolution: The images' side, for the cost.
+        measure: The unit of `max_cost`: "macs" or "parameters".
+
+    Returns:
+        The architectures.
+
+    Example:
+        >>> from rankcore.search.spaces import MacroSpace
+        >>> len(set(sample_distinct(MacroSpace(), 5, max_cost=50_000, measure="parameters")))
+        5
     """
     whole_number("count", count, 1, 2**24)
     limit = math.inf if max_cost is None else real_number("max_cost", max_cost)

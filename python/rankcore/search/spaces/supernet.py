@@ -1,7 +1,7 @@
 """A chain of slots with a choice of block in each, whose paths can share their weights."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rankcore._util.arguments import whole_number
@@ -12,7 +12,11 @@ from rankcore.search.spaces.layers import Layer
 
 @dataclass(frozen=True)
 class SinglePath:
-    """For each slot, "skip" or an inverted residual such as "e3k5": expansion 3, kernel 5."""
+    """An architecture of `SupernetSpace`.
+
+    Attributes:
+        ops: For each slot, "skip" or an inverted residual such as "e3k5", which has expansion 3 and kernel 5.
+    """
 
     ops: tuple[str, ...]
 
@@ -22,7 +26,19 @@ class SinglePath:
 
 @dataclass(frozen=True)
 class SupernetSpace(ChoiceSpace[SinglePath]):
-    """`stages` stages of `depth` slots. Each stage after the first halves the resolution and doubles `width`."""
+    """A chain of slots with a choice of block in each, whose paths can share their weights.
+
+    Args:
+        width: The first stage's channels.
+        stages: How many stages there are. Each after the first halves the resolution and doubles the channels.
+        depth: How many slots each stage has.
+        expansions: The choices of a block's expansion.
+        kernels: The choices of a block's kernel, which are odd.
+
+    Example:
+        >>> SupernetSpace(expansions=(3,)).operations
+        ('skip', 'e3k3', 'e3k5')
+    """
 
     width: int = 8
     stages: int = 3
@@ -42,11 +58,16 @@ class SupernetSpace(ChoiceSpace[SinglePath]):
 
     @functools.cached_property
     def operations(self) -> tuple[str, ...]:
+        """The names of the choices that each slot has."""
         return "skip", *(f"e{expansion}k{kernel}" for expansion, kernel in self._blocks())
 
     @property
     def gene_sizes(self) -> tuple[int, ...]:
         return (len(self.operations),) * (self.stages * self.depth)
+
+    @property
+    def gene_choices(self) -> Mapping[str, Sequence[object]]:
+        return {f"slot_{place + 1}": self.operations for place in range(self.stages * self.depth)}
 
     def genes(self, arch: SinglePath) -> tuple[int, ...]:
         check_kind(arch, SinglePath)
@@ -56,7 +77,15 @@ class SupernetSpace(ChoiceSpace[SinglePath]):
         return tuple(gene("an operation", op, operations) for op in arch.ops)
 
     def parts(self, channels: int, classes: int) -> tuple[list[Layer], list[list[Layer]]]:
-        """The layers that all paths have, around the slots, and each slot's choices in the order of `operations`."""
+        """Describe the whole supernet as plain values.
+
+        Args:
+            channels: How many channels the images have.
+            classes: How many outputs the network has.
+
+        Returns:
+            The layers that all paths have, around the slots, and each slot's choices in the order of `operations`.
+        """
         # Only shared layers change the shape, so that every choice adds to features which mean the same on all paths.
         shared: list[Layer] = []
         slots: list[list[Layer]] = []

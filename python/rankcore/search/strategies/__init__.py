@@ -19,6 +19,15 @@ __all__ = ["DEFAULT_STRATEGY", "STRATEGIES", "AtFidelity", "Strategy", "make_str
 
 
 def make_strategy(strategy: str | Strategy, options: Mapping[str, object]) -> Strategy:
+    """Make the strategy that a search was asked for.
+
+    Args:
+        strategy: A key of `STRATEGIES`, or a strategy that is ready.
+        options: The keywords of a named strategy.
+
+    Returns:
+        The strategy.
+    """
     if isinstance(strategy, Strategy):
         if options:
             raise ValueError(f"options go with a strategy's name: give {', '.join(options)} to the strategy itself")

@@ -15,29 +15,58 @@ __all__ = ["AtFidelity", "History", "Strategy"]
 
 @dataclass(frozen=True)
 class AtFidelity(Generic[A]):
-    """A proposal for one of `history.fidelities`, or with None for the full evaluation."""
+    """A strategy's proposal to evaluate an architecture at a given fidelity.
+
+    Attributes:
+        arch: The architecture.
+        fidelity: One of `history.fidelities`, or None for the full evaluation.
+    """
 
     arch: A
     fidelity: float | None
 
 
 class Strategy(ABC):
-    """Takes its options as constructor keywords, and serves one search."""
+    """A way to propose architectures. It takes its options as constructor keywords, and serves one search.
 
-    # A resumed search calls `propose` again for every journalled trial, with the history as it then was, to rebuild
-    # what the strategy keeps between calls. One that keeps nothing, or only caches, says False and resumes at once.
+    Attributes:
+        stateful: Whether it keeps more than caches between calls. If so, a search that resumes calls `propose` again
+            for every trial in its journal, with the history as it then was.
+
+    Example:
+        >>> from rankcore.search import Choices, Search
+        >>> class Climb(Strategy):
+        ...     def propose(self, history, rng):
+        ...         archs, scores = history.scored()
+        ...         while archs:
+        ...             yield history.space.mutate(archs[scores.argmax()], rng)
+        >>> search = Search(Choices({"depth": range(5)}), Climb(), queries=5, higher_is_better=True)
+        >>> search.run(lambda config: config["depth"]).value
+        4.0
+    """
+
     stateful: ClassVar[bool] = True
 
     @abstractmethod
     def propose(self, history: History[A], rng: np.random.Generator) -> Iterable[A | AtFidelity[A]]:
-        """Candidates for the next trial, the most wanted first; a generator may be endless.
+        """Propose candidates for the next trial.
 
         The search takes the first for which `history.is_open`, and drops the rest. If there is none, or none among
-        the first thousand, it takes a random one: so yield nothing for a random start. `rng` follows from the seed
-        and the trial's number; use no other randomness. Trials may be pending, be told in any order or fail, and
-        the history may hold results that this strategy never proposed.
+        the first thousand, it takes a random one: so yield nothing for a random start.
+
+        Args:
+            history: The search so far. Trials may be pending, be told in any order or fail, and it may hold results
+                that this strategy never proposed.
+            rng: It follows from the seed and the trial's number. Use no other randomness.
+
+        Returns:
+            The candidates, the most wanted first. A generator may be endless.
         """
 
     def details(self) -> dict[str, object]:
-        """Facts to report with the outcome, as JSON values."""
+        """Give facts to report with the outcome.
+
+        Returns:
+            JSON values by name.
+        """
         return {}

@@ -13,7 +13,12 @@ TRIES_PER_STEP = 30
 
 
 class Evolution(Strategy):
-    """Mutates the best of `tournament` members, drawn from the latest `population` results."""
+    """Regularized evolution, which mutates the winner of a tournament among the latest results.
+
+    Args:
+        population: How many of the latest results may enter a tournament.
+        tournament: How many of them do. By default half.
+    """
 
     stateful = False
 

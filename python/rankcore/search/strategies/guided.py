@@ -25,9 +25,12 @@ SINGLE_RESULTS, BATCH_GROWTH, TRIALS_PER_WIDTH = 200, 1.1, 64
 
 
 class Guided(Strategy):
-    """After `initial` random results, proposes the candidate with the highest expected improvement.
+    """Proposes the candidate with the highest expected improvement under a Gaussian process.
 
     A long search ranks candidates for a batch of trials at a time. All that is kept between calls is a cache.
+
+    Args:
+        initial: How many random results come first.
     """
 
     stateful = False

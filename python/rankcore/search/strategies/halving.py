@@ -11,9 +11,11 @@ from rankcore.search.strategies.base import AtFidelity, History, Strategy
 
 
 class SuccessiveHalving(Strategy):
-    """Tries `candidates` random architectures at the lowest fidelity, and the best one in `factor` at each next.
+    """Tries random architectures at the lowest fidelity, and the best of them at each next one.
 
-    By default one such round spends the queries. If some are left, another round follows.
+    Args:
+        factor: One in this many moves on to the next fidelity.
+        candidates: How many start a round. By default one round spends the queries; if some are left, another follows.
     """
 
     stateful = False

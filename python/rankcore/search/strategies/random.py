@@ -9,6 +9,8 @@ from rankcore.search.strategies.base import History, Strategy
 
 
 class RandomSearch(Strategy):
+    """Draws each architecture independently."""
+
     stateful = False
 
     def propose(self, history: History[A], rng: np.random.Generator) -> Iterable[A]:

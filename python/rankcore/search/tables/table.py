@@ -30,7 +30,21 @@ class Contents(NamedTuple):
 
 
 class Table(Generic[A]):
-    """`query` is the evaluator for a search. Neither `space` nor a `cost` leads back to an accuracy."""
+    """A benchmark's results on one dataset, from `open_table`.
+
+    `query` is the evaluator for a search. Neither `space` nor a `cost` leads back to an accuracy.
+
+    Args:
+        contents: The columns that a reader found.
+        dataset: The dataset whose columns to keep.
+
+    Attributes:
+        name: The benchmark's name.
+        dataset: The dataset's name.
+        space: The benchmark's space, at its published size.
+        searched_on: "valid", or "test" if the table has no validation column.
+        fidelities: The epochs of the short schedules.
+    """
 
     def __init__(self, contents: Contents, dataset: str) -> None:
         held = dict.fromkeys(name.partition("/")[0] for name in contents.columns)
@@ -52,7 +66,7 @@ class Table(Generic[A]):
 
     @property
     def notes(self) -> list[str]:
-        """What whoever reads a result on this table must be told."""
+        """Sentences on what the table lacks, for whoever reads a result on it."""
         notes = []
         if self.searched_on == "test":
             notes.append(
@@ -67,33 +81,62 @@ class Table(Generic[A]):
 
     @property
     def among(self) -> list[A] | None:
-        """For `Search`: the architectures of an incomplete table."""
+        """The `among` of a `Search`: the architectures of an incomplete table, or None for a complete one."""
         return list(map(self._benchmark.decode, self._codes.tolist())) if len(self) < self._benchmark.rows else None
 
     @property
     def label(self) -> str:
-        """For `Search`: tells this table's journals from another's."""
+        """The `label` of a `Search`, which tells this table's journals from another's."""
         digest = zlib.crc32(
             self._codes.astype("<i8").tobytes() + self._columns[self.searched_on].astype("<f4").tobytes()
         )
         return f"{self.name} {self.dataset} {self.searched_on} {digest:08x}"
 
     def query(self, arch: A, epochs: float | None = None) -> float:
-        """The accuracy that `searched_on` names, after the full schedule or one of `fidelities`."""
+        """Look up the accuracy that `searched_on` names.
+
+        Args:
+            arch: An architecture that the table holds.
+            epochs: One of `fidelities`, or None for the full schedule.
+
+        Returns:
+            The accuracy in percent.
+        """
         short = one_of("epochs", epochs, (None, *self.fidelities))
         return float(self._columns[f"valid@{short}" if short else self.searched_on][self._row(arch)])
 
     def test(self, arch: A) -> float | None:
-        """For the winner, once the search is over."""
+        """Look up the winner's test accuracy, once the search is over.
+
+        Args:
+            arch: An architecture that the table holds.
+
+        Returns:
+            The accuracy in percent, or None if the table has none.
+        """
         accuracy = self._columns["test"][self._row(arch)] if "test" in self._columns else np.nan
         return float(accuracy) if np.isfinite(accuracy) else None
 
     def listed(self, arch: A) -> A:
-        """The architecture as the table spells it."""
+        """Spell an architecture as the table does.
+
+        Args:
+            arch: An architecture that the table holds, or an isomorphic one.
+
+        Returns:
+            The one that the table holds.
+        """
         return self._benchmark.decode(int(self._codes[self._row(arch)]))
 
     def cost(self, measure: str) -> Callable[[A], float]:
-        """A function for `Objective`. What the table lacks is counted on the published network."""
+        """Make a cost for `Objective`. What the table lacks is counted on the published network.
+
+        Args:
+            measure: "macs", "parameters" or "latency", which is in milliseconds.
+
+        Returns:
+            A function from an architecture to its cost.
+        """
         if one_of("cost", measure, COSTS) in self._columns and np.isfinite(self._columns[measure]).all():
             return functools.partial(_look_up, self._benchmark, self._codes, self._columns[measure])
         if measure not in MEASURES:

@@ -26,7 +26,16 @@ INITIAL_TRIES = 20
 
 
 class HepEnas(Strategy):
-    """After `initial` random results, evaluates in each round the `top_k` that the predictor likes best."""
+    """Runs CMA-ES in an autoencoder's latent space, and evaluates what a predictor likes best.
+
+    Args:
+        latent: The dimensions of the latent space.
+        encodings: What the predictor reads: "vae", "flow" or "both".
+        initial: How many random results come first.
+        population: How many points a generation of CMA-ES has.
+        top_k: How many architectures are evaluated in each round.
+        pretraining_steps: How long the autoencoder is trained, once for each space.
+    """
 
     def __init__(
         self,
