@@ -165,3 +165,11 @@ def test_models_with_unusual_tensors():
         frozen = network(0)
     losses = collect_losses([quantised, odd, frozen], tensors())
     np.testing.assert_allclose(losses, plain_losses([quantised, network(0), network(0)]), rtol=1e-5)
+
+
+def test_models_that_refer_to_each_other():
+    models = [network(0), network(1)]
+    models[0].family = models[1].family = models
+    losses = collect_losses(models, tensors(), batch_size=16)
+    np.testing.assert_allclose(losses, plain_losses([network(0), network(1)]), rtol=1e-5)
+    assert all(module.training for model in models for module in model.modules())

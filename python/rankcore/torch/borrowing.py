@@ -1,7 +1,7 @@
 """Running a user's model in eval mode, and giving it back as it was."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any
@@ -19,7 +19,6 @@ class BorrowedModel:
     def __init__(self, model: nn.Module, device: torch.device) -> None:
         self.model, self.device, self.snapshot = model, device, Snapshot(model)
         self._may_change = True
-        _freeze_observers(model)
 
     @contextmanager
     def running_batch(self) -> Iterator[None]:
@@ -27,31 +26,40 @@ class BorrowedModel:
 
         One that comes through its first batch unchanged is checked again only at the end.
         """
+        if self._may_change:
+            _freeze_observers(self.model)
         # In inference mode, a tensor that the model's code caches anywhere could never be trained with.
         with torch.no_grad():
             yield
         if self._may_change:
             self._may_change = self.snapshot.restore()
-            _freeze_observers(self.model)
 
 
 @contextmanager
-def borrowed(model: nn.Module, device: torch.device | None) -> Iterator[BorrowedModel]:
-    """Put the model in eval mode, on `device` if one is given. Undo both, and whatever running it changed."""
-    with generator_lock.held(), ExitStack() as undo:  # Another thread's call could reset the model meanwhile.
-        homes = list(dict.fromkeys(tensor.device for tensor in tensors_of(model)))
-        if device is not None and any(home != device for home in homes):
-            if len(homes) > 1:
-                raise ValueError("a model that spans several devices cannot be moved: leave device out")
-            undo.callback(model.to, homes[0])
-            model.to(device)
-        undo.callback(_set_modes, [(module, module.training) for module in model.modules()])
-        model.eval()
-        undo.callback(_set_gradients, [(parameter, parameter.grad) for parameter in model.parameters()])
-        model.zero_grad()  # A model that adapts at test time must not add to a training step's gradients.
-        loan = BorrowedModel(model, device or (homes[0] if homes else torch.device("cpu")))
-        undo.callback(loan.snapshot.restore)
-        yield loan
+def borrowed(models: Sequence[nn.Module], device: torch.device | None) -> Iterator[list[BorrowedModel]]:
+    """Put the models in eval mode, on `device` if one is given. Undo both, and whatever running them changed."""
+    with generator_lock.held(), ExitStack() as undo:  # Another thread's call could reset a model meanwhile.
+        # Models can refer to each other, so none gets its snapshot before all are ready.
+        devices = [_prepare(model, device, undo) for model in models]
+        loans = list(map(BorrowedModel, models, devices))
+        for loan in loans:
+            undo.callback(loan.snapshot.restore)
+        yield loans
+
+
+def _prepare(model: nn.Module, device: torch.device | None, undo: ExitStack) -> torch.device:
+    """Returns where the model's input belongs."""
+    homes = list(dict.fromkeys(tensor.device for tensor in tensors_of(model)))
+    if device is not None and any(home != device for home in homes):
+        if len(homes) > 1:
+            raise ValueError("a model that spans several devices cannot be moved: leave device out")
+        undo.callback(model.to, homes[0])
+        model.to(device)
+    undo.callback(_set_modes, [(module, module.training) for module in model.modules()])
+    model.eval()
+    undo.callback(_set_gradients, [(parameter, parameter.grad) for parameter in model.parameters()])
+    model.zero_grad()  # A model that adapts at test time must not add to a training step's gradients.
+    return device or (homes[0] if homes else torch.device("cpu"))
 
 
 def check_model(label: str, model: nn.Module) -> None:

@@ -192,7 +192,7 @@ def _compare(
         return
     runs = []
     for model in seeds:
-        with borrowed(model, target) as loan, generators_restored():
+        with borrowed([model], target) as (loan,), generators_restored():
             seed_device(loan.device, seed, 0)
             runs.append(scorer(loan, batch, len(rows)).numpy(force=True)[: len(stored)])
     half = scorer.autocast or any(each.dtype in (torch.float16, torch.bfloat16) for each in tensors_of(seeds[0]))

@@ -119,7 +119,7 @@ class Evaluator:
             Its loss on each example, in the order of `coreset.indices`.
         """
         check_model("the model", model)
-        with borrowed(model, self._device) as loan, generators_restored():
+        with borrowed([model], self._device) as (loan,), generators_restored():
             if (device := loan.device) != self._home:
                 self._batches, self._home = placed(self._batches, device), device
             seed_device(device, self._seed)

@@ -231,7 +231,7 @@ def embed(model: nn.Module, dataset: MapDataset, *, batch_size: int = BATCH_SIZE
     """
     check_model("the model", model)
     examples, batches = Examples(dataset, batch_size), []
-    with borrowed(model, None) as loan, generators_restored():
+    with borrowed([model], None) as (loan,), generators_restored():
         for _, (images, labels) in examples.batches(range(len(examples))):
             with loan.running_batch():
                 outputs = model(images.to(loan.device, copy=True))

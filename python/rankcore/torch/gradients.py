@@ -51,7 +51,7 @@ def last_layer_gradients(
             bar.part(place / len(sources), (place + 1) / len(sources))
             model, signs = built(source, seed, place), list[Tensor]()
             check_model(f"model {place}", model)
-            with borrowed(model, target) as loan:
+            with borrowed([model], target) as (loan,):
                 for rows, batch in examples.batches(range(len(examples))):
                     # The gradient is the outer product of these two, so its sketch is the product of theirs.
                     with loan.running_batch():

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -113,10 +112,9 @@ def run_group(
 ) -> None:
     """One pass over these rows, in which each batch is decoded once. With `digesting` the sink gets their digests."""
     n = span.stop
-    with generators_restored(), ExitStack() as stack:
-        models = {id(model): model for seeds in group.values() for model in seeds}
-        loans = {key: stack.enter_context(borrowed(model, target)) for key, model in models.items()}
-        devices = {loan.device for loan in loans.values()}
+    models = {id(model): model for seeds in group.values() for model in seeds}
+    with generators_restored(), borrowed(list(models.values()), target) as borrowings:
+        loans, devices = dict(zip(models, borrowings, strict=True)), {loan.device for loan in borrowings}
         for rows, batch, digests in examples.digested_batches(span, digesting):
             start, stop = rows[0], rows[-1] + 1
             sink.label(start, labels_of(batch))
