@@ -36,8 +36,9 @@ def require_distinct(name: str, ids: Any) -> None:
     keys = _keys(ids)
     if len(keys.unique()) < len(keys):
         values, counts = keys.value_counts().flatten()
+        repeated = values.take(np.flatnonzero(np.asarray(counts) > 1))
         raise ValueError(
-            f"{name} has the id {_shown(values.filter(np.asarray(counts) > 1))} more than once: keep one row for each "
+            f"{name} has the id {_shown(repeated)} more than once: keep one row for each "
             "id, or give different examples different ids (for a pandas index, reset_index(drop=True))"
         )
 
