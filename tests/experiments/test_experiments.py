@@ -233,7 +233,7 @@ def run(tmp_path, monkeypatch, capsys):
 def test_the_command(run):
     line = "losses.npz --selector uniform --selector quadrature --fraction 0.05 --fraction 0.2 --probes 6 --seeds 3"
     status, out, err = run(f"{line} --json")
-    assert (status, err) == (0, "")
+    assert (status, err) == (0, "Read 300 examples and 24 probes; lower is better.\n")
     results = run_experiments("losses.npz", "run", **GRID)
     assert json.loads(out) == results.as_dict()
     assert {row["ranked"].value for row in results.ranking} == {16}

@@ -130,9 +130,9 @@ def test_an_option_of_another_format_is_refused(tmp_path, options):
 
 
 def test_unknown_and_missing_files(tmp_path):
-    (tmp_path / "x.xlsx").touch()
+    (tmp_path / "x.docx").touch()
     with pytest.raises(ValueError, match=r"must end in one of \.npy"):
-        read_losses(tmp_path / "x.xlsx")
+        read_losses(tmp_path / "x.docx")
     with pytest.raises(FileNotFoundError):
         read_losses(tmp_path / "x.npy")
 
@@ -143,6 +143,8 @@ def test_unknown_and_missing_files(tmp_path):
         ("3\n1\n3\n", [3, 1, 3]),
         ("\ufeffdigit\r\n3\r\n1\r\n\r\n", [3, 1]),
         ("3.0e+00\n1.0e+00\n", [3, 1]),
+        ("Classes, as of May\ndigit\n3\n1\n", [3, 1]),
+        ("Families of models\n\nres net\nres net\nvit\n", ["res net", "res net", "vit"]),
         ("cat\ndog\n", ["cat", "dog"]),
         ("Group\t\nresnet\t\nvit\t\n", ["resnet", "vit"]),
         ("label\ntench, a fish\ndog\n", ["tench, a fish", "dog"]),
@@ -153,12 +155,20 @@ def test_labels_from_text(tmp_path, text, labels):
     assert read_labels(tmp_path / "labels.txt").tolist() == labels
 
 
+@pytest.mark.parametrize("top", ["", "My groups\n", "My groups\n\nmodel;group\n", "net;family\n"])
+@pytest.mark.parametrize("separator", ";,\t |")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_groups_beside_their_probes_names(tmp_path, top, separator, encoding):
+    (tmp_path / "groups.txt").write_text(f"{top}m0;7\nm1;7\nm2;8\n".replace(";", separator), encoding)
+    assert read_labels(tmp_path / "groups.txt") == {"m0": 7, "m1": 7, "m2": 8}
+
+
 def test_labels_from_npy(tmp_path):
     assert_array_equal(read_labels(save_losses(tmp_path / "labels.npy", LABELS)), LABELS)
 
 
-def test_labels_must_be_one_column(tmp_path):
-    (tmp_path / "labels.csv").write_text("0,cat\n1,dog\n")
+def test_labels_must_be_one_column_beside_their_ids(tmp_path):
+    (tmp_path / "labels.csv").write_text("0,cat,tabby\n1,dog,pug\n")
     with pytest.raises(ValueError, match="several columns"):
         read_labels(tmp_path / "labels.csv")
     with pytest.raises(ValueError, match="one vector"):

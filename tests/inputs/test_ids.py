@@ -90,12 +90,13 @@ def test_groups_may_name_more_probes_but_not_fewer():
     ("losses", "options"),
     [
         (pd.concat([FRAME, FRAME[:1]]), {}),
+        (pd.concat([FRAME, FRAME]).reset_index(names="id")[::-1], {}),
         (rankcore.LossTable(ERRORS, np.minimum(IDS, 1000)), {}),
         (ERRORS, {"example_ids": ["1000", *IDS[:-1].tolist()]}),
     ],
 )
 def test_an_id_that_stands_twice_is_refused(losses, options):
-    with pytest.raises(ValueError, match=r"the id '?1000'? more than once"):
+    with pytest.raises(ValueError, match=r"the id '?1(000|597)'? more than once"):
         rankcore.select(losses, 20, **options)
 
 

@@ -189,9 +189,10 @@ def test_repeated_names_keep_every_probe(read):
     [
         (FLOATS, "digit", CLASSES),
         (ERRORS, "digit", CLASSES),
+        (ERRORS, "spread", FLOATS[:, 0]),
         (FLOATS, "spam", CLASSES % 2),
         (ERRORS, "y", CLASSES % 2),
-        (FLOATS, "mean", FLOATS.mean(axis=1)),
+        (FLOATS, "mean", FLOATS[::-1].mean(axis=1)),
         (FLOATS, "vit_id", FLOATS[:, 0]),
         (ERRORS, "vit_id", ERRORS[:, 0]),
         (ERRORS, "vit", ["right", "wrong"] * 6),
@@ -207,7 +208,9 @@ def test_options_settle_a_doubtful_column(read):
     with pytest.raises(ValueError, match="'column1' holds whole numbers"):
         read(text)
     assert_array_equal(read(text, label_column="column1").labels, CLASSES)
-    assert_array_equal(read(text, id_column="column1").example_ids, CLASSES)
+    with pytest.raises(ValueError, match="the id 0 more than once"):
+        read(text, id_column="column1")
+    assert_array_equal(read(csv_of(ERRORS, y=SHUFFLED_IDS), id_column="y").example_ids, SHUFFLED_IDS)
     assert_array_equal(read(text, ignore_columns=["column1"]).losses, ERRORS)
     assert_array_equal(read(text, probe_columns=["column[234]"]).losses, ERRORS)
     assert read(csv_of(ERRORS, id=range(12), y=CLASSES), probe_columns=["*"]).probe_names == ("y", *NAMES)
@@ -258,7 +261,7 @@ def test_decimal_option_settles_a_comma_before_three_digits(read):
     assert read(text, decimal=",").losses.tolist() == [[1.25, 2.5], [3.125, 1.75]]
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["mac-roman", "cp1252"])
 def test_other_encodings_need_the_option(read, encoding):
     content = csv_of(FLOATS).replace("a", "modèle").encode(encoding)
     with pytest.raises(ValueError, match="--encoding"):
@@ -266,6 +269,52 @@ def test_other_encodings_need_the_option(read, encoding):
     table = read(content, encoding=encoding)
     assert table.probe_names == ("modèle", "b", "c")
     assert_array_equal(table.losses, FLOATS)
+
+
+WRITERS = {
+    "x.csv.gz": lambda frame, path: frame.to_csv(path, index=False),
+    "x.tsv.bz2": lambda frame, path: frame.to_csv(path, index=False, sep="\t"),
+    "utf16.csv": lambda frame, path: frame.to_csv(path, index=False, encoding="utf-16"),
+    "big_endian.txt": lambda frame, path: path.write_bytes(("\ufeff" + frame.to_csv(index=False)).encode("utf-16-be")),
+    "x.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "x.jsonl.gz": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "x.xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    "indented.xlsx": lambda frame, path: frame.to_excel(path, index=False, startrow=2, startcol=1),
+}
+
+
+@both_kinds
+@pytest.mark.parametrize("name", WRITERS)
+def test_other_formats_give_the_clean_result(tmp_path, losses, name):
+    WRITERS[name](frame_of(losses, id=TEXT_IDS, label=CLASSES), tmp_path / name)
+    table = read_losses(tmp_path / name)
+    assert_array_equal(table.losses, losses)
+    assert (table.probe_names, list(table.example_ids), list(table.labels)) == (NAMES, TEXT_IDS, list(CLASSES))
+
+
+@pytest.mark.parametrize("name", ["x.csv.gz", "x.jsonl.gz", "x.jsonl", "x.xlsx"])
+def test_other_formats_are_refused_if_cut_short(tmp_path, name):
+    WRITERS[name](frame_of(FLOATS), path := tmp_path / name)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(ValueError, match="cut short"):
+        read_losses(path)
+
+
+def test_one_of_several_sheets_must_be_named(tmp_path):
+    with pd.ExcelWriter(tmp_path / "x.xlsx") as book:
+        frame_of(ERRORS).to_excel(book, sheet_name="train")
+        frame_of(FLOATS).to_excel(book, sheet_name="valid")
+    with pytest.raises(ValueError, match=r"--key.*'train', 'valid'"):
+        read_losses(tmp_path / "x.xlsx")
+    assert_array_equal(read_losses(tmp_path / "x.xlsx", key="valid").losses, FLOATS)
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("sign", ["%", " %", "\xa0%"])
+@pytest.mark.parametrize("mark", ".,")
+def test_percentages_are_the_very_fractions(read, header, sign, mark):
+    frame = frame_of(FLOATS).map(lambda share: f"{100 * share:.2f}{sign}".replace(".", mark))
+    assert_array_equal(read(frame.to_csv(index=False, header=header, sep=";")).losses, FLOATS)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import subprocess
+import sys
 import tracemalloc
 
 import ml_dtypes
@@ -282,3 +284,26 @@ def test_what_an_iterator_cannot_serve_is_refused_before_it_is_touched(options, 
     with pytest.raises(ValueError, match=cause):
         rankcore.select(chunks, 30, **options)
     assert next(chunks) is LOSSES
+
+
+def test_shards_in_subfolders_count(tmp_path):
+    for name, rows in {"a.npy": LOSSES[:600], "run9/a.npy": LOSSES[600:900], "run10/x/a.npy": LOSSES[900:]}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+        np.save(tmp_path / name, rows)
+    (tmp_path / "run9" / "up").symlink_to(tmp_path)
+    assert rankcore.select(tmp_path, 30) == rankcore.select(LOSSES, 30)
+
+
+def test_hive_partitions_give_the_labels(tmp_path):
+    rows = np.arange(len(LOSSES))
+    frame = pd.DataFrame(LOSSES, columns=NAMES).assign(id=rows, label=rows * 11 // len(rows))
+    frame.to_parquet(tmp_path, partition_cols=["label"], index=False)
+    assert rankcore.select(tmp_path, 30, method="stratified") == rankcore.select(frame, 30, method="stratified")
+
+
+def test_parquet_shards_need_no_pandas(tmp_path):
+    pq.write_table(pa.table(list(LOSSES.T), NAMES), tmp_path / "a.parquet")
+    (tmp_path / "pandas.py").write_text("raise ImportError")
+    script = "import sys; sys.path.insert(0, sys.argv[1]); import rankcore; print(rankcore.select(sys.argv[1], 9).n)"
+    printed = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True)
+    assert int(printed.stdout) == len(LOSSES)

@@ -45,7 +45,8 @@ def without_diverged(losses: LossMatrix) -> LossMatrix:
     sound = losses.best_first[~diverged[losses.best_first]]
     stand_ins = np.arange(losses.probes)
     stand_ins[diverged] = sound[(2 * np.arange(diverged.sum()) + 1) * len(sound) // (2 * diverged.sum())]
-    zoom = math.ldexp(1, min(-math.frexp(peaks[sound].max())[1], 1000 - math.frexp(losses.scale)[1]))
+    # Both the zoom and the scale that it multiplies must stay finite.
+    zoom = math.ldexp(1, min(-math.frexp(peaks[sound].max())[1], 1000 - math.frexp(losses.scale)[1], 1023))
     return MatrixWithoutDiverged(
         losses.values,
         losses.scale * zoom,

@@ -74,7 +74,7 @@ class RowSample:
             for probe, place in enumerate(self._places):
                 running[1:] = self._values[place].take(order)
                 np.cumsum(running, out=running)
-                sums[:, shuffle, :, probe] = laps * running[-1] + running[ends] - running[starts]
+                sums[:, shuffle, :, probe] = laps * running[-1] + (running[ends] - running[starts])
         return sums.reshape(len(sizes), shuffles * runs, -1) / sizes[:, None, None]
 
 

@@ -19,6 +19,7 @@ def assess(
     """Forecast how well a coreset ranks unseen models, beside a uniform sample."""
     table, options = shared.read_selection(losses, cluster=cluster, **given)
     results = assessment.assess_sizes(table, size, **{"splits": splits, **options})
+    shared.say_what_was_read(table, options, print_json)
     if print_json:
         print("\n".join(json.dumps(result.as_dict()) for result in results))
     else:

@@ -68,6 +68,7 @@ def experiments(
     if losses:
         matrix, options = shared.read_selection(losses, **for_losses)
         results = run_experiments(matrix, output, **run, **options)
+        shared.say_what_was_read(matrix, options, print_json)
     elif table:
         results = run_experiments(open_table(table, **for_table, progress=progress), output, **run)
     else:

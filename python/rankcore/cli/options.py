@@ -1,8 +1,9 @@
 """Options that several commands share."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from rankcore._matrix.table import LossTable
 from rankcore._methods import METHODS
 from rankcore._util.arguments import option_value
 from rankcore.inputs.files import read_labels, read_losses
+from rankcore.inputs.formats import TABLE_SUFFIXES, format_of
 
 Command = Callable[..., None]
 
@@ -22,10 +24,13 @@ Size = Annotated[int, Option(help="How many examples to pick.")]
 
 Losses = Annotated[
     Path,
-    Argument(help="A .npy, .npz, .pt, .safetensors, .csv, .tsv or .parquet file, a folder of shards, or a loss store."),
+    Argument(help="A .npy, .npz, .pt, .safetensors, .csv, .tsv, .jsonl, .xlsx or .parquet file, or a folder."),
 ]
 Groups = Annotated[Path | None, Option(help="Each probe's group of related probes, one a line, if LOSSES has none.")]
-HigherIsBetter = Annotated[bool, Option("--higher-is-better", help="The values are accuracies.")]
+HigherIsBetter = Annotated[
+    bool | None,
+    Option("--higher-is-better/--lower-is-better", help="By default, as the names in LOSSES say, or else lower."),
+]
 ExampleAxis = Annotated[int | None, Option(help="0 if examples are rows, 1 if they are columns.")]
 ThirdAxis = Annotated[str | None, Option(help="A 3-D array's last axis: seeds or fidelities.")]
 Labels = Annotated[Path | None, Option(help="For stratified: classes, if LOSSES has none.")]
@@ -40,7 +45,7 @@ class MatrixOptions:
 
     groups: Groups = None
     seed: Seed = 0
-    higher_is_better: HigherIsBetter = False
+    higher_is_better: HigherIsBetter = None
     example_axis: ExampleAxis = None
     third_axis: ThirdAxis = None
     labels: Labels = None
@@ -61,9 +66,10 @@ class MethodOptions:
 
 @dataclass
 class FileOptions:
-    key: Annotated[str | None, Option(help="The array with the losses, in a file of several.")] = None
+    key: Annotated[str | None, Option(help="The array or sheet with the losses, in a file of several.")] = None
     id_column: Annotated[str | None, Option(help="The column of example ids.")] = None
     label_column: Annotated[str | None, Option(help="The column of class labels.")] = None
+    model_column: Annotated[str | None, Option(help="The column that names the model, in a long table.")] = None
     ignore_columns: Annotated[list[str] | None, Option(help="A name or wildcard to leave out; repeatable.")] = None
     probe_columns: Annotated[list[str] | None, Option(help="A name or wildcard of the probes; repeatable.")] = None
     header: Annotated[bool | None, Option(help="Whether a text file's first row holds names.")] = None
@@ -98,9 +104,27 @@ def read_selection(losses: Path, **given: Any) -> tuple[LossTable, dict[str, Any
     table = read_losses(losses, workers=workers_for(options.get("cluster")), **reading)
     options |= {name: read_labels(options[name]) for name in ("labels", "groups") if name in options}
     if "gradients" in options:
-        options["gradients"] = read_losses(options["gradients"]).losses
+        every_column = ["*"] if format_of(options["gradients"]) in TABLE_SUFFIXES else []
+        options["gradients"] = read_losses(options["gradients"], probe_columns=every_column)
     settings = named_values(options.pop("option", []))
     return table, options | settings
+
+
+def say_what_was_read(table: LossTable, options: dict[str, Any], beside_json: bool) -> None:
+    """Call it once the work is done, so that a refusal stays one line. JSON keeps standard output to itself."""
+    examples, probes = table.losses.shape[:2]
+    if options.get("example_axis") == 1:
+        examples, probes, table = probes, examples, table.transposed()
+    table = replace(table, loss_kind=options.get("loss_kind") or table.loss_kind)
+    direction = "higher" if table.higher_is_better(options.get("higher_is_better")) else "lower"
+    names = f" ({_first_few([repr(name[:40]) for name in table.probe_names], 3)})" if table.probe_names else ""
+    left_out = f" Left out: {_first_few(table.left_out, 12)}." if table.left_out else ""
+    line = f"Read {examples:,} examples and {probes:,} probes{names}; {direction} is better.{left_out}"
+    print(line, file=sys.stderr if beside_json else sys.stdout)
+
+
+def _first_few(items: Sequence[str], count: int) -> str:
+    return ", ".join(items[:count]) + (f" and {len(items) - count:,} more" if len(items) > count else "")
 
 
 def named_values(settings: list[str]) -> dict[str, Any]:

@@ -36,4 +36,5 @@ def report(
     )
     page = {"costs": costs, "sizes": other_size, "baselines": baseline, "splits": splits, "title": title or losses.name}
     findings = write_report(table, size, output, **{**page, **options})
+    shared.say_what_was_read(table, options, print_json)
     print(json.dumps(findings.as_dict()) if print_json else f"{findings.verdict}\nWrote {output}")

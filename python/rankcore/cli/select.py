@@ -5,6 +5,7 @@ from typer import Option
 
 from rankcore._coreset.export import WRITERS, as_json
 from rankcore._select import selection
+from rankcore._util.destinations import check_coreset_destination
 from rankcore.cli import options as shared
 
 
@@ -22,17 +23,12 @@ def select(
     **given: Any,
 ) -> None:
     """Pick a coreset from a file of probe losses."""
-    inputs = losses, given["labels"], given["gradients"], given["groups"]
-    sources = [source for source in inputs if source and source.exists()]
-    if output.exists() and any(map(output.samefile, sources)):
-        raise ValueError(f"--output {output} would overwrite the input: choose another name")
-    if output.suffix.lower() in (".npy", ".tsv", ".txt", ".parquet", ".pt", ".safetensors", ".xlsx"):
-        raise ValueError(f"--output {output} names a format that a coreset is not written in: use .npz, .csv or .json")
-    if not output.parent.is_dir():
-        raise ValueError(f"--output {output} is in a folder that does not exist")
+    check_coreset_destination(output, [losses, given["labels"], given["gradients"], given["groups"]])
     table, options = shared.read_selection(losses, cluster=cluster, **given)
-    coreset = selection.select(table, size, **{"target_tau": target_tau, "loss_kind": loss_kind, **options})
+    options = {"target_tau": target_tau, "loss_kind": loss_kind, **options}
+    coreset = selection.select(table, size, **options)
     (coreset.export if output.suffix.lower() in WRITERS else coreset.save)(output)
+    shared.say_what_was_read(table, options, print_json)
     if print_json:
         print(as_json(coreset))
     else:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rankcore._matrix.arrays import as_sortable
 
-NUMBER = r"(?i)^([-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)|true|false)$"
+NUMBER = r"(?i)^([-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+|[\s\xa0]?%)?|[-+]?(nan|inf|infinity)|true|false)$"
 MISSING = r"(?i)^(|-+|\?|#?n/?a|<na>|nan|null|none)$"
 
 
@@ -63,12 +63,15 @@ class Column:
         text = self.cells
         if not pa.types.is_large_string(text.type):
             return text
+        if pc.any(pc.ends_with(text[:64], "%")).as_py() and pc.mean(is_share := pc.ends_with(text, "%")).as_py() > 0.5:
+            # As an exponent, the sign gives the very number that the fraction would, which dividing may miss.
+            text = pc.replace_substring_regex(pc.if_else(is_share, text, None), r"[\s\pZ]?%$", "e-2")
         for plain_type in (pa.int64(), pa.float64()) if self._decimal == "." else (pa.int64(),):
             with suppress(pa.ArrowInvalid):
-                text[:64].cast(plain_type)  # a cast that fails is slow, so fail on few cells
+                text[:64].cast(plain_type)  # A cast that fails is slow, so it should fail on few cells.
                 return text.cast(plain_type)
-        other_mark = "," if self._decimal == "." else "."
-        readable = pc.and_not(pc.match_substring_regex(text, NUMBER), pc.match_substring(text, other_mark))
+        foreign_marks = "[,%]" if self._decimal == "." else "[.%]"
+        readable = pc.and_not(pc.match_substring_regex(text, NUMBER), pc.match_substring_regex(text, foreign_marks))
         text = pc.utf8_lower(pc.if_else(readable, text, None))
         for written, plain in ((",", "."), ("true", "1"), ("false", "0")):
             text = pc.replace_substring(text, written, plain)
@@ -84,12 +87,14 @@ class Column:
         if values.dtype.kind == "f":
             if (np.floor(values) < values).any():
                 return Kind.FRACTIONAL
-            values = values[np.isfinite(values)]  # a stray NaN is reported later, with its row
+            values = values[np.isfinite(values)]  # A stray NaN is reported later, with its row.
         return Kind.BINARY if ((values == 0) | (values == 1)).all() else Kind.WHOLE
 
     @cached_property
     def distinct_count(self) -> int:
-        return len(np.unique(self.numbers.to_numpy()) if self.kind is not Kind.TEXT else self.cells.unique())
+        return len(
+            self.cells.unique() if pa.types.is_large_string(self.cells.type) else np.unique(self.cells.to_numpy())
+        )
 
     @property
     def is_empty(self) -> bool:
@@ -99,12 +104,24 @@ class Column:
     def is_distinct(self) -> bool:
         return self.distinct_count == len(self)
 
+    @property
+    def is_nested(self) -> bool:
+        return bool(pa.types.is_nested(self._source.type))
+
+    def pairs_with(self, other: "Column") -> bool:
+        """Whether rows that are equal in this column are equal in the other too."""
+        pairs = pa.table([self.cells, other.cells], ["own", "other"]).group_by(["own", "other"]).aggregate([])
+        return len(pairs) == self.distinct_count
+
+    def sample(self, rows: NDArray[np.int64]) -> NDArray[np.float64]:
+        return np.asarray(self.numbers.to_numpy()[rows], np.float64)
+
     def has_text_matching(self, pattern: str) -> bool:
         return bool(pc.any(pc.match_substring_regex(self.cells, pattern)).as_py())
 
     def loss_dtype(self) -> np.dtype[Any]:
         """The narrowest dtype that keeps every value. Refuses a cell that is not a finite number."""
-        values: NDArray[Any] = self.numbers.to_numpy()  # nulls become NaN
+        values: NDArray[Any] = self.numbers.to_numpy()  # Nulls become NaN.
         finite = np.isfinite(values)
         if not finite.all():
             raise self.bad_cell(int(finite.argmin()))

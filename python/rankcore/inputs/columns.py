@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rankcore._matrix.arrays import pandas_ids
+from rankcore._matrix.ids import require_distinct
 from rankcore._matrix.table import LossTable
+from rankcore.inputs.summary_rows import summaries_at_end
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from rankcore.inputs.cells import Column
-    from rankcore.inputs.roles import ColumnChoices
+    from rankcore.inputs.roles import ColumnChoices, Roles
 
 # Rows turned from columns into C order at a time: few enough to stay in cache, and off a power of two so
 # that the columns fall in different cache sets.
@@ -26,6 +30,8 @@ def from_frame(frame: Any) -> LossTable:
     """Read a pandas or polars DataFrame or a pyarrow Table. A non-default pandas index gives the example ids."""
     from rankcore.inputs.roles import ColumnChoices
 
+    if hasattr(frame, "iloc") and frame.index.nlevels > 1 and _names_models(frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
     return from_arrow(_to_arrow(frame), ColumnChoices())
 
 
@@ -46,6 +52,12 @@ def frame_entries(name: str, frame: Any, *, several: bool) -> tuple[Any, Any]:
     return values, None if ids is None else ids.to_keys()
 
 
+def _names_models(titles: list[object]) -> bool:
+    from rankcore.inputs.roles import Role, role_of_title
+
+    return any(role_of_title(str(title)) is Role.MODEL for title in titles)
+
+
 def _to_arrow(frame: Any) -> pa.Table:
     import pyarrow as pa
 
@@ -54,16 +66,13 @@ def _to_arrow(frame: Any) -> pa.Table:
     return pa.table(frame) if isinstance(frame, pa.Table | pa.RecordBatch) else frame.to_arrow()
 
 
-def classified(
-    table: pa.Table, choices: ColumnChoices, decimal: str = "."
-) -> tuple[list[Column], Column | None, Column | None]:
-    """The probes, the id column and the label column."""
+def classified(table: pa.Table, choices: ColumnChoices, decimal: str = ".") -> Roles:
     from rankcore.inputs.cells import Column
     from rankcore.inputs.roles import classify
 
     if not table.num_rows or not table.num_columns:
         raise ValueError("the table is empty: it needs a row for each example and a column for each probe")
-    table = _with_pandas_index_titled(table, keep=choices.id_column)
+    table = with_pandas_index_titled(table, keep=choices.id_column)
     titles = table.column_names
     columns = [Column(titles[position], position, cells, decimal) for position, cells in enumerate(table.columns)]
     return classify(columns, choices)
@@ -75,16 +84,41 @@ def probe_names(probes: list[Column]) -> tuple[str, ...] | None:
 
 def from_arrow(table: pa.Table, choices: ColumnChoices, decimal: str = ".") -> LossTable:
     """Split a table into losses, ids and labels. ``decimal`` is the mark of numbers that are stored as text."""
-    probes, ids, labels = classified(table, choices, decimal)
-    losses = np.empty((table.num_rows, len(probes)), np.result_type(*{probe.loss_dtype() for probe in probes}))
+    from rankcore.inputs.long_tables import pivoted
+
+    roles = classified(table, choices, decimal)
+    result = _wide(roles) if roles.models is None else pivoted(roles)
+    count, ids = len(result.losses), result.example_ids
+    if summaries := summaries_at_end(result.losses):
+        count -= summaries
+        notes = [f"row {row} (the mean or sum of the others)" for row in range(count, count + summaries)]
+        if roles.models is None:
+            # Without those rows, ids may be numbers and losses 0 or 1, so the columns are judged again.
+            result = from_arrow(with_pandas_index_titled(table, choices.id_column)[:count], choices, decimal)
+        else:
+            labels = None if result.labels is None else result.labels[:count]
+            result = replace(result, losses=result.losses[:count], example_ids=ids[:count], labels=labels)
+        return replace(result, left_out=(*result.left_out, *notes))
+    if ids is not None:
+        require_distinct("the table", ids)
+        # A weighted mean, or one over rows that were since deleted, is known only by its name.
+        if re.fullmatch(r"(?i)(total|sum|mean|average)s?:?", last := str(ids[-1])):
+            raise ValueError(f"the last row, {last!r}, looks like a summary, not an example: delete it")
+    return result
+
+
+def _wide(roles: Roles) -> LossTable:
+    probes = roles.probes
+    losses = np.empty((len(probes[0]), len(probes)), np.result_type(*{probe.loss_dtype() for probe in probes}))
     for start in range(0, len(losses), _BLOCK_ROWS):
         block = [probe.numbers.slice(start, _BLOCK_ROWS).to_numpy() for probe in probes]
         losses[start : start + _BLOCK_ROWS] = np.stack(block, dtype=losses.dtype, casting="unsafe").T
     return LossTable(
         losses,
-        example_ids=None if ids is None else ids.to_keys(),
+        example_ids=None if roles.ids is None else roles.ids.to_keys(),
         probe_names=probe_names(probes),
-        labels=None if labels is None else labels.to_keys(),
+        labels=None if roles.labels is None else roles.labels.to_keys(),
+        left_out=roles.left_out,
     )
 
 
@@ -94,7 +128,7 @@ def _pandas_to_arrow(frame: Any) -> pa.Table:
 
     def convert(values: Any) -> pa.Array:
         if values.dtype in (np.float32, np.float64) and len(values) and not np.isnan(values.to_numpy().min()):
-            return pa.array(values.to_numpy())  # without a copy, and without Arrow's slow search for NaN
+            return pa.array(values.to_numpy())  # This avoids a copy, and Arrow's slow search for NaN.
         try:
             return pa.array(values, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):
@@ -107,7 +141,7 @@ def _pandas_to_arrow(frame: Any) -> pa.Table:
     return pa.table([*arrays, pa.array(ids)], [*titles, _index_title(frame.index.name)])
 
 
-def _with_pandas_index_titled(table: pa.Table, keep: str | None) -> pa.Table:
+def with_pandas_index_titled(table: pa.Table, keep: str | None) -> pa.Table:
     """Give the index that pandas stored in a table a title that marks it as an id, whatever its own name."""
     titles = table.column_names
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
@@ -115,9 +149,9 @@ def _with_pandas_index_titled(table: pa.Table, keep: str | None) -> pa.Table:
             titles = [_index_title(title) if title == index != keep else title for title in titles]
         elif (index["start"], index["step"]) != (0, 1):
             ids = np.arange(index["start"], index["stop"], index["step"])
-            if len(ids) == table.num_rows:  # slicing a table leaves this metadata stale
+            if len(ids) == table.num_rows:  # Slicing a table leaves this metadata stale.
                 table, titles = table.append_column(INDEX_TITLE, [ids]), [*titles, INDEX_TITLE]
-    return table.rename_columns(titles)
+    return table.rename_columns(titles).replace_schema_metadata()
 
 
 def _index_title(name: object) -> str:

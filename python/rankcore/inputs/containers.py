@@ -13,6 +13,7 @@ from rankcore._matrix.arrays import to_numpy
 from rankcore._matrix.table import LossTable
 from rankcore._util.archives import read_archive
 from rankcore._util.extras import require
+from rankcore.inputs.content import SAMPLE_ROWS, sampled_rows
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -48,7 +49,7 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def reading(path: Path) -> AbstractContextManager[None]:
-    path.open("rb").close()  # so that a missing file raises its own OSError, and is not called damaged
+    path.open("rb").close()  # A missing file raises its own OSError, and is not called damaged.
     return naming(path)
 
 
@@ -93,6 +94,7 @@ def are_columns(arrays: Arrays) -> bool:
 
 
 def pick_losses(arrays: Arrays, key: str | None) -> LossTable:
+    guessed = key is None and "losses" not in arrays
     if key is None:
         matrices = [name for name, array in arrays.items() if array.ndim > 1]
         key = matrices[0] if len(matrices) == 1 and "losses" not in arrays else "losses"
@@ -100,11 +102,18 @@ def pick_losses(arrays: Arrays, key: str | None) -> LossTable:
         held = ", ".join(f"{name!r} {array.shape}" for name, array in list(arrays.items())[:8]) or "no arrays"
         raise ValueError(f"there is no array {key!r}: name the one with the losses (--key); the file holds {held}")
     names = _vector(arrays, _NAME_KEYS)
+    labels, losses = _vector(arrays, ("labels",)), arrays[key]
+    if guessed and losses.ndim == 2 and losses.dtype.kind in "iuf":
+        from rankcore.inputs.roles import refuse_predictions
+
+        rows = sampled_rows(len(losses))
+        classes = labels[rows] if labels is not None and len(labels) == len(losses) else None
+        refuse_predictions(losses[rows, :SAMPLE_ROWS].astype(np.float64), classes, [key])
     return LossTable(
-        arrays[key],
+        losses,
         example_ids=_vector(arrays, _ID_KEYS),
         probe_names=None if names is None else tuple(map(str, names)),
-        labels=_vector(arrays, ("labels",)),
+        labels=labels,
         loss_kind=str(kind) if (kind := arrays.get("loss_kind")) is not None and kind.ndim == 0 else None,
         groups=arrays.get("groups"),
         value_name=key,
@@ -125,7 +134,7 @@ def _vector(arrays: Arrays, keys: tuple[str, ...]) -> NDArray[Any] | None:
 
 
 def _with_bfloat16(array: NDArray[Any]) -> NDArray[Any]:
-    if array.dtype != np.dtype("V2"):  # what numpy.save makes of bfloat16
+    if array.dtype != np.dtype("V2"):  # That is what numpy.save makes of bfloat16.
         return array
     import ml_dtypes
 

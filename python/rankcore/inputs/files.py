@@ -2,29 +2,31 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._matrix.direction import direction_of
 from rankcore._matrix.table import LossTable
 from rankcore._util.workers import HERE, Workers
 from rankcore.inputs import containers
 from rankcore.inputs.columns import from_arrow
+from rankcore.inputs.formats import TABLE_SUFFIXES, TEXT_SUFFIXES, format_of, stem_of
 from rankcore.inputs.npy_shards import open_npy_shards
-from rankcore.inputs.shard_folder import ShardFile, find_shards
+from rankcore.inputs.shard_folder import ShardFile, files_below, find_shards
 from rankcore.store.reader import LOSSES, MANIFEST, LossStore
 
 LARGE_TABLE_CELLS = 1 << 27
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _ARCHIVE_LOADERS = {
     ".npz": containers.load_npz,
     ".pt": containers.load_torch,
     ".pth": containers.load_torch,
     ".safetensors": containers.load_safetensors,
 }
-_SUFFIXES = (".npy", *_ARCHIVE_LOADERS, *_TEXT_SUFFIXES, ".parquet")
+_SUFFIXES = (".npy", *_ARCHIVE_LOADERS, *TABLE_SUFFIXES)
 
 
 def read_losses(
@@ -33,6 +35,7 @@ def read_losses(
     key: str | None = None,
     id_column: str | None = None,
     label_column: str | None = None,
+    model_column: str | None = None,
     ignore_columns: Sequence[str] = (),
     probe_columns: Sequence[str] = (),
     header: bool | None = None,
@@ -44,101 +47,121 @@ def read_losses(
     """Read a loss matrix in the format that the file's suffix names.
 
     Args:
-        path: A .npy, .npz, .pt, .safetensors, .csv, .tsv or .parquet file, a folder of .npy or .parquet shards, or a
-            loss store.
-        key: The array with the losses, in a file that holds several.
+        path: A .npy, .npz, .pt, .safetensors, .csv, .tsv, .jsonl, .xlsx or .parquet file, of which text may be
+            compressed; a folder of .npy or .parquet shards, or of one table for each model; or a loss store.
+        key: The array or sheet with the losses, in a file that holds several.
         id_column: The column of example ids.
         label_column: The column of class labels.
+        model_column: In a table with a row for each example and model, the column that names the model.
         ignore_columns: Columns to leave out, by name or wildcard.
-        probe_columns: The only columns that are probes, by name or wildcard.
-        header: Whether a text file's first row holds names. Detected by default.
-        delimiter: A text file's separator. Detected by default.
-        decimal: A text file's decimal mark, "." or ",". Detected by default.
-        encoding: A text file's encoding, if not UTF-8.
+        probe_columns: The only columns that hold losses, by name or wildcard.
+        header: Whether the first row of a text file or sheet holds names. It is detected by default.
+        delimiter: A text file's separator. It is detected by default.
+        decimal: A text file's decimal mark, "." or ",". It is detected by default.
+        encoding: A text file's encoding, if it is not UTF-8 and has no byte-order mark.
         workers: Those of a cluster find and read shards on its nodes.
+
+    Returns:
+        The losses, with the ids, names and labels that the file gives, and a list of what was left out.
 
     Raises:
         ValueError: If the file is damaged or ambiguous, or an option does not apply to it.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = Path(folder, "errors.csv")
+        ...     _ = path.write_text("id,resnet,vit\\nq1,0,1\\nq2,1,1\\nq3,0,0\\n")
+        ...     table = read_losses(path)
+        >>> table.losses.shape, table.probe_names
+        ((3, 2), ('resnet', 'vit'))
     """
     path = Path(path)
-    suffix = path.suffix.lower()
-    text_options: dict[str, Any] = {"header": header, "delimiter": delimiter, "decimal": decimal, "encoding": encoding}
-    column_options: dict[str, Any] = {
-        "id_column": id_column,
-        "label_column": label_column,
-        "ignore_columns": ignore_columns or None,
-        "probe_columns": probe_columns or None,
-    }
+    text = _given(header=header, delimiter=delimiter, decimal=decimal, encoding=encoding)
+    columns = _given(id_column=id_column, label_column=label_column, model_column=model_column)
+    columns |= _given(ignore_columns=ignore_columns or None, probe_columns=probe_columns or None)
     if (workers.remote or path.is_dir() or _is_large_parquet(path)) and (files := find_shards(path, workers)):
-        return _read_shards(files, workers, {"key": key, **text_options}, column_options)
-    if path.is_dir():
-        if not any((path / name).exists() for name in (MANIFEST, LOSSES)):
-            raise ValueError(
-                f"{path} holds no .npy or .parquet shards, and is not a loss store, which has a {MANIFEST}"
-            )
+        _refuse(_given(key=key) | text, "text files and files of several arrays, not to shards")
+        table = _read_shards(path, files, workers, columns)
+    elif any((path / name).exists() for name in (MANIFEST, LOSSES)):
         store = LossStore(path)
-        _refuse_given({"key": key, **text_options, **column_options}, "files, not to a loss store")
+        _refuse(_given(key=key) | text | columns, "files, not to a loss store")
         return store.table()
-    with containers.reading(path):
-        if suffix not in _SUFFIXES:
-            raise ValueError(f"the format is unknown: the name must end in one of {', '.join(_SUFFIXES)}")
-        if suffix not in _TEXT_SUFFIXES:
-            _refuse_given(text_options, "text files")
-        if suffix not in _ARCHIVE_LOADERS:
-            _refuse_given({"key": key}, "files of several arrays")
-
-        if suffix == ".npy" or suffix in _ARCHIVE_LOADERS:
-            arrays = {"losses": containers.load_npy(path)} if suffix == ".npy" else _ARCHIVE_LOADERS[suffix](path)
-            if key is not None or not containers.are_columns(arrays):
-                _refuse_given(column_options, "tables")
-                return containers.pick_losses(arrays, key)
-
-        import pyarrow as pa
-        import pyarrow.parquet
-
-        from rankcore.inputs.delimited import read_delimited
-        from rankcore.inputs.roles import ColumnChoices
-
-        choices = ColumnChoices(id_column, label_column, ignore_columns, probe_columns)
-        if suffix in _TEXT_SUFFIXES:
-            return read_delimited(path, choices, **text_options)
-        with containers.refusing_damage(f"a {suffix} file of columns"):
-            if suffix == ".parquet":
-                with pyarrow.parquet.ParquetFile(path) as file:
-                    table = file.read()
-            else:
-                table = pa.table({name: _arrow_ready(array) for name, array in arrays.items()})
-        return from_arrow(table, choices)
+    elif path.is_dir():
+        table = _read_model_files(path, files_below(path, TABLE_SUFFIXES), columns, _given(key=key) | text)
+    else:
+        with containers.reading(path):
+            table = _read_file(path, key, columns, text)
+    # The file's name counts only where the names inside say nothing.
+    inside = table.value_name if table.value_name != "losses" else None, *(table.probe_names or ())
+    if direction_of(stem_of(path)) and all(direction_of(name) is None for name in inside):
+        return replace(table, value_name=stem_of(path))
+    return table
 
 
-def read_labels(path: str | os.PathLike[str]) -> NDArray[Any]:
-    """Read one class label for each example, from a .npy file or a text file with one label a line."""
+def read_labels(path: str | os.PathLike[str]) -> NDArray[Any] | dict[Any, Any]:
+    """Read labels or groups from a .npy file, or from text with one a line. Those beside ids come as a dict."""
     path = Path(path)
     with containers.reading(path):
-        if path.suffix.lower() == ".npy":
+        if format_of(path) == ".npy":
             return containers.as_keys(containers.load_npy(path), "the labels")
-        from rankcore.inputs.delimited import read_label_lines
+        from rankcore.inputs.label_files import read_label_lines
 
-        return read_label_lines(path)
+        return read_label_lines(path, format_of(path))
 
 
-def _read_shards(
-    files: list[ShardFile], workers: Workers, others: dict[str, Any], column_options: dict[str, Any]
-) -> LossTable:
-    _refuse_given(others, "text files and files of several arrays, not to shards")
-    if files[0].path.suffix.lower() == ".npy":
-        _refuse_given(column_options, "tables")
+def _read_file(path: Path, key: str | None, columns: dict[str, Any], text: dict[str, Any]) -> LossTable:
+    suffix = format_of(path)
+    if suffix not in _SUFFIXES:
+        raise ValueError(f"the format is unknown: the name must end in one of {', '.join(_SUFFIXES)}")
+    if suffix not in TEXT_SUFFIXES:
+        applying = {".xlsx": ("header", "decimal"), ".jsonl": ("encoding",)}.get(suffix, ())
+        _refuse({name: text[name] for name in text if name not in applying}, "text files with separators")
+    if suffix not in (*_ARCHIVE_LOADERS, ".xlsx"):
+        _refuse(_given(key=key), "files of several arrays or sheets")
+    if suffix not in TABLE_SUFFIXES:
+        arrays = {"losses": containers.load_npy(path)} if suffix == ".npy" else _ARCHIVE_LOADERS[suffix](path)
+        if key is not None or not containers.are_columns(arrays):
+            _refuse(columns, "tables")
+            return containers.pick_losses(arrays, key)
+
+    import pyarrow as pa
+
+    from rankcore.inputs.roles import ColumnChoices
+    from rankcore.inputs.table_files import read_table
+
+    if suffix in TABLE_SUFFIXES:
+        return read_table(path, ColumnChoices(**columns), key=key, **text)
+    with containers.refusing_damage(f"a {suffix} file of columns"):
+        table = pa.table({name: _arrow_ready(array) for name, array in arrays.items()})
+    return from_arrow(table, ColumnChoices(**columns))
+
+
+def _read_shards(path: Path, files: list[ShardFile], workers: Workers, columns: dict[str, Any]) -> LossTable:
+    if format_of(files[0].path) == ".npy":
+        _refuse(columns, "tables")
         return open_npy_shards(files, workers)
     from rankcore.inputs.parquet_shards import open_parquet_shards
     from rankcore.inputs.roles import ColumnChoices
 
-    given = {name: value for name, value in column_options.items() if value is not None}
-    return open_parquet_shards(files, ColumnChoices(**given), workers)
+    table = open_parquet_shards(path.absolute(), files, ColumnChoices(**columns), workers)
+    return table or _read_model_files(path.absolute(), [file.path for file in files], columns, {})
+
+
+def _read_model_files(folder: Path, paths: list[Path], columns: dict[str, Any], options: dict[str, Any]) -> LossTable:
+    if not paths:
+        raise ValueError(
+            f"{folder} holds no .npy or .parquet shards and no tables, and is not a loss store, which has a {MANIFEST}"
+        )
+    from rankcore.inputs.roles import ColumnChoices
+    from rankcore.inputs.table_files import read_model_files
+
+    return read_model_files(folder, paths, ColumnChoices(**columns), **options)
 
 
 def _is_large_parquet(path: Path) -> bool:
     """Read whole, a table takes several times its cells' size."""
-    if path.suffix.lower() != ".parquet":
+    if format_of(path) != ".parquet":
         return False
     import pyarrow.parquet
 
@@ -147,11 +170,14 @@ def _is_large_parquet(path: Path) -> bool:
     return bool(metadata.num_rows * metadata.num_columns > LARGE_TABLE_CELLS)
 
 
-def _refuse_given(options: dict[str, Any], scope: str) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise ValueError(f"{name} (--{name.replace('_', '-')}) applies only to {scope}: leave it out")
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _refuse(options: dict[str, Any], scope: str) -> None:
+    for name in options:
+        raise ValueError(f"{name} (--{name.replace('_', '-')}) applies only to {scope}: leave it out")
 
 
 def _arrow_ready(array: NDArray[Any]) -> NDArray[Any]:
-    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array  # Arrow has no bfloat16
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array  # Arrow has no bfloat16.

@@ -12,22 +12,22 @@ from rankcore.inputs.roles import role_of_title
 Row = list[str]
 
 # The comma comes after those that are used with decimal commas.
-_DELIMITERS = ("\t", ";", ",", "|", " ")
+DELIMITERS = ("\t", ";", ",", "|", " ")
 _is_number = re.compile(NUMBER).match
 _is_missing = re.compile(MISSING).match
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     delimiter: str
     decimal: str
     lines_before_data: int
-    titles: Row  # "" where a column has none
+    titles: Row  # A column without a title has "".
     first_rows: list[Row]
 
 
-def find_layout(lines: list[str], header: bool | None, delimiter: str | None, decimal: str | None) -> Layout:
-    delimiter = delimiter or next((mark for mark in _DELIMITERS if _usual_width(_split(lines, mark)) > 1), ",")
+def find_layout(lines: list[str], header: bool | None, delimiter: str | None, decimal: str | None) -> TextLayout:
+    delimiter = delimiter or next((mark for mark in DELIMITERS if _usual_width(_split(lines, mark)) > 1), ",")
     numbered = _split(lines, delimiter)
     if not numbered:
         raise ValueError("the file is empty: it needs a row for each example and a column for each probe")
@@ -55,7 +55,7 @@ def find_layout(lines: list[str], header: bool | None, delimiter: str | None, de
     if start == len(rows):
         raise ValueError("the file has a header but no rows below it: it needs a row for each example")
     first_rows = [row for row in rows[start:] if len(row) == width]
-    return Layout(delimiter, decimal or _decimal_mark(first_rows), numbered[start][0], titles, first_rows)
+    return TextLayout(delimiter, decimal or _decimal_mark(first_rows), numbered[start][0], titles, first_rows)
 
 
 def _split(lines: list[str], delimiter: str) -> list[tuple[int, Row]]:
@@ -134,5 +134,5 @@ def _stands_out(cell: str, cells: Row) -> bool:
 
 def _decimal_mark(rows: list[Row]) -> str:
     # "1,234" proves nothing: that comma may separate thousands.
-    proves_comma = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+)?").fullmatch
+    proves_comma = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+|\s?%)?").fullmatch
     return "," if any(proves_comma(cell) for row in rows for cell in row) else "."

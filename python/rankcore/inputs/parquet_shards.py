@@ -12,18 +12,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from rankcore._matrix.ids import require_distinct
 from rankcore._matrix.pieces import PIECE_BYTES, Piece
 from rankcore._matrix.shards import Shards
 from rankcore._matrix.table import LossTable
+from rankcore._util.memory import fits
 from rankcore._util.workers import ANYWHERE, Workers
 from rankcore.inputs.cells import Column
 from rankcore.inputs.columns import classified, probe_names
 from rankcore.inputs.containers import naming, reading, refusing_damage
-from rankcore.inputs.roles import ColumnChoices
-from rankcore.inputs.shard_folder import ShardFile, read_headers, refuse_change
+from rankcore.inputs.roles import ColumnChoices, Role, role_of_title
+from rankcore.inputs.shard_folder import ShardFile, partitions, read_headers, refuse_change
 
 HEAD_CELLS = 1 << 22
 CHUNK_CELLS = 1 << 22
+# Comparing all ids would take memory that grows with the table.
+COMPARED_IDS = 1 << 22
+# A table that is read whole and pivoted takes about this many bytes for each of its cells.
+PIVOT_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,23 @@ class RangePiece(Piece):
         return self.start + self.step * rows
 
 
-def open_parquet_shards(files: list[ShardFile], choices: ColumnChoices, workers: Workers) -> LossTable:
+@dataclass(frozen=True)
+class PartitionPiece(Piece):
+    """The label that all rows of a hive partition share."""
+
+    label: Any
+
+    def chunks(self) -> Iterator[NDArray[Any]]:
+        yield self.take(np.arange(self.rows))
+
+    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        return np.full(len(rows), self.label, object)
+
+
+def open_parquet_shards(
+    folder: Path, files: list[ShardFile], choices: ColumnChoices, workers: Workers
+) -> LossTable | None:
+    """None if the rows are pairs of an example and a model. Those cannot be read in pieces."""
     headers = read_headers(_header, files, workers)
     shards = [(file, header) for file, header in zip(files, headers, strict=True) if sum(header.group_rows)]
     if not shards:
@@ -112,9 +134,21 @@ def open_parquet_shards(files: list[ShardFile], choices: ColumnChoices, workers:
     names = shards[0][1].schema.names
     for file, header in shards:
         _require_same_columns(file.path, header.schema.names, shards[0][0].path, names)
-    head = _head(shards, names, workers)
-    with naming(shards[0][0].path.parent if len(files) > 1 else files[0].path):
-        probes, ids, labels = classified(head, choices)
+    n = sum(sum(header.group_rows) for _, header in shards)
+    head, in_path = _head(shards, names, workers), partitions(folder, shards[0][0].path)
+    label_key = next((key for key in in_path if _has_role(key, choices.label_column, Role.LABEL)), None)
+    can_pivot = not workers.remote and fits(n * len(names) * PIVOT_BYTES)
+    with naming(folder):
+        unclaimed = {*in_path, *names} - {choices.id_column, choices.label_column, *choices.ignore_columns}
+        is_long = any(_has_role(key, choices.model_column, Role.MODEL) for key in unclaimed)
+        if is_long and can_pivot:
+            return None
+        roles = classified(head, dataclasses.replace(choices, label_column=None) if label_key else choices)
+        if roles.models or (is_long and any(_has_role(key, choices.model_column, Role.MODEL) for key in in_path)):
+            if can_pivot:
+                return None
+            raise ValueError("a long table is pivoted only in this machine's memory: give each probe a column")
+    probes, ids, labels = roles.probes, roles.ids, roles.labels
 
     def column_of(kind: type[ParquetPiece], columns: list[Column], dtype: np.dtype[Any]) -> tuple[Piece, ...]:
         return tuple(_pieces(shards, kind, tuple(names[column.position] for column in columns), dtype))
@@ -128,16 +162,47 @@ def open_parquet_shards(files: list[ShardFile], choices: ColumnChoices, workers:
             column_of(KeyPiece, [column], dtype), (n,), np.dtype(object) if dtype.kind == "U" else dtype, workers
         )
 
-    n = sum(sum(header.group_rows) for _, header in shards)
     types = {header.schema.field(names[probe.position]).type for _, header in shards for probe in probes}
     dtype = np.result_type(*map(_loss_dtype, types))
     stored_ids = ids is not None and ids.position < len(names)
+    example_ids = keys(ids) if ids is not None and stored_ids else _range_ids(shards, n)
+    try:
+        if example_ids is not None:
+            require_distinct(str(folder), example_ids[_first_of_each(shards)])
+    except ValueError:
+        # The same ids in every file, beside one column of values, are one file for each model.
+        if can_pivot and len(files) > 1 and len(probes) == 1:
+            return None
+        raise
     return LossTable(
         Shards(column_of(ParquetPiece, probes, dtype), (n, len(probes)), dtype, workers),
-        example_ids=keys(ids) if ids is not None and stored_ids else _range_ids(shards, n),
+        example_ids=example_ids,
         probe_names=probe_names(probes),
-        labels=None if labels is None else keys(labels),
+        labels=keys(labels) if labels else _partition_labels(folder, shards, label_key) if label_key else None,
+        left_out=roles.left_out,
     )
+
+
+def _has_role(title: str, chosen: str | None, role: Role) -> bool:
+    return role_of_title(title) is role if chosen is None else title == chosen
+
+
+def _first_of_each(shards: list[tuple[ShardFile, Header]]) -> NDArray[np.int64]:
+    """All rows if they are few enough, and otherwise the first of each shard, where a repeated run would show."""
+    lengths = np.array([sum(header.group_rows) for _, header in shards])
+    taken = lengths if lengths.sum() <= COMPARED_IDS else np.minimum(lengths, COMPARED_IDS // len(shards))
+    return np.concatenate(
+        [first + np.arange(count) for first, count in zip(lengths.cumsum() - lengths, taken, strict=True)]
+    )
+
+
+def _partition_labels(folder: Path, shards: list[tuple[ShardFile, Header]], key: str) -> Shards:
+    texts = [partitions(folder, file.path).get(key, "") for file, _ in shards]
+    pieces, first = [], 0
+    for (_, header), label in zip(shards, Column(key, 0, pa.chunked_array([texts])).to_keys().tolist(), strict=True):
+        pieces.append(PartitionPiece(first, sum(header.group_rows), ANYWHERE, label))
+        first += pieces[-1].rows
+    return Shards(tuple(pieces), (first,), np.dtype(object))
 
 
 def _open(path: Path) -> pq.ParquetFile:

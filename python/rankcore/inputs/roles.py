@@ -6,11 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rankcore._matrix.direction import words_of
+from rankcore._matrix.direction import direction_of, words_of
+from rankcore.inputs import content
 from rankcore.inputs.cells import MISSING, Column, Kind
+from rankcore.inputs.other_numbers import OtherNumbers
 
 # Matched against a whole title, lower-cased and with its words joined by "_".
 _LABEL_TITLE = re.compile(
@@ -20,6 +24,7 @@ _ID_TITLE = re.compile(
     r"(\w+_)?(ids?|idx|index|u?uid|guid)(_level_\d+)?|unnamed_\d+|level_\d+"
     r"|(row|example|sample|item|instance|image|question|file)_?(id|name|path|no|nr|num|number)?|name|path|key"
 )
+_MODEL_TITLE = re.compile(r"(model|probe|system|llm|checkpoint|arch(itecture)?)s?(_(id|name|index))*")
 _DOUBTFUL_TITLE = re.compile(
     r"(\w+_)?(label|class)|y|gt|gold|truth|targets?|answer|fold|split|group|weight|mean|average|avg|total|sum"
 )
@@ -31,6 +36,7 @@ class Role(Enum):
     PROBE = "probe"
     ID = "id"
     LABEL = "label"
+    MODEL = "model"
     IGNORED = "ignored"
 
 
@@ -42,24 +48,48 @@ class ColumnChoices:
     label_column: str | None = None
     ignore_columns: Sequence[str] = ()
     probe_columns: Sequence[str] = ()
+    model_column: str | None = None
+
+
+@dataclass(frozen=True)
+class Roles:
+    """In a long table, `models` names each row's model, and the one column in `probes` holds all values."""
+
+    probes: list[Column]
+    ids: Column | None
+    labels: Column | None
+    models: Column | None
+    left_out: tuple[str, ...]
 
 
 def role_of_title(title: str) -> Role | None:
     words = _words(title)
     if _LABEL_TITLE.fullmatch(words):
         return Role.LABEL
+    if _MODEL_TITLE.fullmatch(words):
+        return Role.MODEL
     return Role.ID if _ID_TITLE.fullmatch(words) else None
 
 
-def classify(columns: Sequence[Column], choices: ColumnChoices) -> tuple[list[Column], Column | None, Column | None]:
-    """Return the probes, the id column and the label column."""
+def classify(columns: Sequence[Column], choices: ColumnChoices) -> Roles:
     roles = _chosen_roles(columns, choices)
+    reasons: dict[Column, str] = {}
     for column in columns:
         if column not in roles and (role := _titled_role(column)):
             roles[column] = role
     undecided = [column for column in columns if column not in roles]
-    if not choices.probe_columns:
-        roles.update(_roles_from_values(undecided, taken=set(roles.values())))
+    if keys := _long_table_keys(roles, undecided, choices):
+        undecided = [column for column in undecided if column not in keys]
+        roles = {column: role for column, role in roles.items() if role not in (Role.ID, Role.MODEL)}
+        roles |= {keys[0]: Role.ID, keys[1]: Role.MODEL}
+        chosen = [column for column in roles if roles[column] is Role.PROBE and column not in keys]
+        roles[_value_column(chosen or undecided, keys, chosen=bool(chosen))] = Role.PROBE
+    elif not choices.probe_columns:
+        others = OtherNumbers([each for each in undecided if each.kind is not Kind.TEXT and not _counts_up(each)])
+        for column, reason in others.doubtful.items():
+            raise _ambiguous(column, reason)
+        reasons = {column: f" ({reason})" for column, reason in others.certain.items()}
+        roles |= _roles_from_values([column for column in undecided if column not in reasons], set(roles.values()))
 
     probes, ids, labels = (
         [column for column in columns if roles.get(column) is role] for role in (Role.PROBE, Role.ID, Role.LABEL)
@@ -68,10 +98,70 @@ def classify(columns: Sequence[Column], choices: ColumnChoices) -> tuple[list[Co
         raise ValueError(f"none of the columns ({_listed(columns)}) holds losses: each probe needs a column of numbers")
     if len(labels) > 1 and choices.label_column is None:
         raise ValueError(f"columns {_listed(labels)} all look like class labels: keep one (--label-column)")
-    # A column such as "image_id" says more than the row counter that pandas puts before it.
-    ids.sort(key=lambda column: (column.name != choices.id_column, not column.is_distinct, _is_row_index(column)))
+    # A column such as "image_id" says more than the row counter that pandas puts before it, even if its ids repeat.
+    ids.sort(key=lambda column: (not column.is_distinct, _is_row_index(column)))
+    ids.sort(key=lambda each: (each.name != choices.id_column, _is_row_index(each) and each.kind is not Kind.TEXT))
     labels.sort(key=lambda column: column.name != choices.label_column)
-    return probes, next(iter(ids), None), next(iter(labels), None)
+    if not keys and not choices.probe_columns and all(probe.kind is not Kind.TEXT for probe in probes):
+        rows = content.sampled_rows(len(probes[0]))
+        classes = labels[0].sample(rows) if labels and labels[0].kind is not Kind.TEXT else None
+        refuse_predictions(np.column_stack([each.sample(rows) for each in probes]), classes, [p.name for p in probes])
+    used = {*probes, *ids[:1], *labels[:1], *(keys or ())}
+    left_out = tuple(f"column {column.name!r}{reasons.get(column, '')}" for column in columns if column not in used)
+    return Roles(probes, next(iter(ids), None), next(iter(labels), None), keys[1] if keys else None, left_out)
+
+
+def refuse_predictions(sample: content.Floats, labels: NDArray[Any] | None, names: Sequence[str]) -> None:
+    if any(direction_of(name) is None for name in names) and content.are_predictions(sample, labels):
+        raise ValueError(
+            "the values look like predicted classes, not losses: compare them with the labels to get errors; if they "
+            "are losses, pass a plain array, or name them (--probe-columns '*' for a table, --key for an array)"
+        )
+
+
+def _long_table_keys(
+    roles: dict[Column, Role], undecided: list[Column], choices: ColumnChoices
+) -> tuple[Column, Column] | None:
+    """The columns of ids and of models, if the table has a row for each pair of them."""
+    ids = [column for column in roles if roles[column] is Role.ID]
+    named = [column for column in roles if roles[column] is Role.MODEL]
+    if not named and (not ids or any(column.is_distinct and not _is_row_index(column) for column in ids)):
+        return None
+    ids = [column for column in ids if choices.id_column in (None, column.name) and not column.is_distinct]
+    if not ids and not named:
+        return None
+    # A row counter says nothing about which rows belong together, where a real id stands beside it.
+    ids = [column for column in ids if not _is_row_index(column)] or ids
+    others = [each for each in undecided if not each.is_nested and each.kind in (Kind.TEXT, Kind.WHOLE)]
+    for key in ids or others:
+        for models in named or [column for column in others if column.kind is Kind.TEXT]:
+            if key.distinct_count * models.distinct_count == len(key) > key.distinct_count:
+                rivals = [
+                    each for each in ids if each.distinct_count == key.distinct_count and not each.pairs_with(key)
+                ]
+                if rivals:
+                    raise ValueError(
+                        f"columns {_listed([key, *rivals])} match up different rows: name one (--id-column)"
+                    )
+                return key, models
+    if named and not ids:
+        raise ValueError(
+            f"column {named[0].name!r} names each row's model, but no column gives the ids that the models share: "
+            "name that one (--id-column), or leave this one out (--ignore-columns)"
+        )
+    return (ids[0], named[0]) if named else None
+
+
+def _value_column(columns: list[Column], keys: tuple[Column, Column], *, chosen: bool) -> Column:
+    named = [] if chosen else [column for column in columns if direction_of(column.title) is not None]
+    numeric = (column for column in columns if not column.is_nested and column.kind is not Kind.TEXT)
+    values = columns if chosen or len(columns) == 1 else named or list(numeric)
+    if len(values) != 1:
+        raise ValueError(
+            f"the ids in {keys[0].name!r} stand once for each {keys[1].name!r}, so one column must hold all losses: "
+            f"choose among {_listed(values or columns)} (--probe-columns), or give different examples different ids"
+        )
+    return values[0]
 
 
 def _chosen_roles(columns: Sequence[Column], choices: ColumnChoices) -> dict[Column, Role]:
@@ -79,6 +169,7 @@ def _chosen_roles(columns: Sequence[Column], choices: ColumnChoices) -> dict[Col
     for role, patterns in (
         (Role.ID, choices.id_column),
         (Role.LABEL, choices.label_column),
+        (Role.MODEL, choices.model_column),
         (Role.IGNORED, choices.ignore_columns),
         (Role.PROBE, choices.probe_columns),
     ):
@@ -88,16 +179,23 @@ def _chosen_roles(columns: Sequence[Column], choices: ColumnChoices) -> dict[Col
                 raise ValueError(f"column {pattern!r} is given two roles: name it in one option only")
             if not matches and role in (Role.IGNORED, Role.PROBE):
                 matches = [column for column in columns if fnmatchcase(column.name, pattern)]
-                if role is Role.PROBE:  # "*" must not turn an id into a probe
-                    matches = [column for column in matches if not role_of_title(column.title)]
+                if role is Role.PROBE:  # "*" must not turn an id into a probe.
+                    matches = [column for column in matches if not _is_titled_key(column)]
             if not matches:
                 raise ValueError(f"there is no column {pattern!r}: choose from {_listed(columns)}")
             roles = dict.fromkeys(matches, role) | roles
     return roles
 
 
-def _titled_role(column: Column) -> Role | None:
+def _is_titled_key(column: Column) -> bool:
     role = role_of_title(column.title)
+    return role is not None and (role is not Role.MODEL or column.kind in (Kind.TEXT, Kind.WHOLE))
+
+
+def _titled_role(column: Column) -> Role | None:
+    role = role_of_title(column.title) if _is_titled_key(column) else None
+    if role is Role.MODEL and column.is_distinct:
+        return Role.ID  # The table has a row for each model.
     if role and column.is_empty:
         return Role.IGNORED
     looks_like_losses = role and (
@@ -110,7 +208,7 @@ def _titled_role(column: Column) -> Role | None:
 
 def _roles_from_values(columns: Sequence[Column], taken: set[Role]) -> dict[Column, Role]:
     numeric = [column for column in columns if column.kind is not Kind.TEXT]
-    kinds = Counter(column.kind for column in numeric if not (column.kind is Kind.WHOLE and _counts_up(column)))
+    kinds = Counter(column.kind for column in numeric if not _counts_up(column))
     whole_losses = not kinds[Kind.FRACTIONAL] and kinds[Kind.WHOLE] > kinds[Kind.BINARY]
     ties_are_usual = whole_losses and 2 * sum(column.is_distinct for column in numeric) < len(numeric)
 
@@ -122,11 +220,14 @@ def _roles_from_values(columns: Sequence[Column], taken: set[Role]) -> dict[Colu
                 raise _ambiguous(column, f"holds text, and the table already has its {role.value} column")
         elif _DOUBTFUL_TITLE.fullmatch(_words(column.title)):
             raise _ambiguous(column, "has a name that probes seldom have")
-        elif column.kind is Kind.WHOLE and (_counts_up(column) or (not whole_losses and _is_leading_id(column))):
+        elif _counts_up(column) or (column.kind is Kind.WHOLE and not whole_losses and _is_leading_id(column)):
             role = Role.ID
         elif column.kind is Kind.WHOLE and (not whole_losses or (ties_are_usual and _could_be_id(column))):
             raise _ambiguous(column, "holds whole numbers unlike the other probes' losses")
         elif column.kind is Kind.BINARY and kinds[Kind.FRACTIONAL] and _could_be_two_classes(column):
+            if kinds[Kind.BINARY] > kinds[Kind.FRACTIONAL]:
+                odd = next(each for each in numeric if each.kind is Kind.FRACTIONAL)
+                raise _ambiguous(odd, "holds fractions, while most probes hold only 0 and 1")
             raise _ambiguous(column, "holds only 0 and 1, while other probes hold fractions")
         else:
             role = Role.PROBE
@@ -143,7 +244,7 @@ def _role_of_text(column: Column) -> Role:
         return Role.PROBE
     if column.has_text_matching(MISSING) and column.distinct_count <= 2:
         return Role.PROBE
-    if column.distinct_count <= 2:  # as "right" and "wrong" would be
+    if column.distinct_count <= 2:  # These could be "right" and "wrong".
         raise _ambiguous(column, f"holds text such as {column.cells.drop_null()[0].as_py()[:40]!r}, not numbers")
     return Role.ID if column.is_distinct else Role.LABEL
 
@@ -157,7 +258,8 @@ def _is_leading_id(column: Column) -> bool:
 
 
 def _counts_up(column: Column) -> bool:
-    return len(column) >= _FEWEST_ROWS_FOR_AN_ID and bool((np.diff(column.numbers.to_numpy()) == 1).all())
+    is_long_enough = len(column) >= _FEWEST_ROWS_FOR_AN_ID
+    return is_long_enough and column.kind is Kind.WHOLE and bool((np.diff(column.numbers.to_numpy()) == 1).all())
 
 
 def _could_be_two_classes(column: Column) -> bool:

@@ -2,13 +2,15 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 from rankcore._util.workers import ANYWHERE, Nodes, Workers
 from rankcore.inputs.containers import reading
+from rankcore.inputs.formats import format_of
 from rankcore.store.reader import LOSSES
 
 H = TypeVar("H")
@@ -58,17 +60,35 @@ def refuse_change(unchanged: bool) -> None:
         raise ValueError("the file changed while it was being read: run again once it is written")
 
 
-def _sizes(path: Path) -> dict[Path, int]:
+def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """Leaves out what Spark and the like keep beside their shards, such as _SUCCESS and .part-0.crc."""
+    found = []
+    for entry in folder.iterdir():
+        if entry.name[0] in "._":
+            continue
+        if not entry.is_dir():
+            found += [entry] * (format_of(entry) in suffixes)
+        elif not any(entry.samefile(above) for above in entry.parents):  # A link may lead back up.
+            found += files_below(entry, suffixes)
+    return sorted(found, key=_natural_order)
+
+
+def partitions(folder: Path, file: Path) -> dict[str, str]:
+    """The columns that hive partitioning keeps in the names of folders, as in "label=cat"."""
+    parts = (part.partition("=") for part in file.relative_to(folder).parts[:-1])
+    return {name: unquote(value) for name, equals, value in parts if equals}
+
+
+def _sizes(path: Path) -> dict[Path, int]:
     if (path / LOSSES).exists():
         return {}
-    files = [file for file in path.iterdir() if file.name[0] not in "._"] if path.is_dir() else [path] * path.exists()
-    return {file: file.stat().st_size for file in files if file.suffix.lower() in SUFFIXES and not file.is_dir()}
+    files = files_below(path, SUFFIXES) if path.is_dir() else [path] * (path.exists() and format_of(path) in SUFFIXES)
+    return {file: file.stat().st_size for file in files}
 
 
-def _natural_order(path: Path) -> tuple[list[Any], str]:
-    parts = re.split(r"([0-9]+)", path.stem)
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], path.name
+def _natural_order(path: Path) -> tuple[list[Any], Path]:
+    names = (re.split(r"([0-9]+)", name) for name in (*path.parent.parts, path.stem))
+    return [[int(part) if place % 2 else part for place, part in enumerate(parts)] for parts in names], path
 
 
 def _read_each(read: Callable[[Path], H], files: list[ShardFile]) -> list[H]:

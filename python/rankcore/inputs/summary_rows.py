@@ -1,0 +1,75 @@
+"""Finding rows that are the sum or the mean of the others, at the cost of one pass."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankcore.inputs.content import FEWEST_ROWS, Floats, rounding_error, sampled_rows
+
+LAST_ROWS = 8  # This many rows of statistics are what pandas' describe() appends.
+SEARCHED_COLUMNS = 4
+MOST_CHANCE = 1e-4
+
+
+@np.errstate(all="ignore")
+def summaries_at_end(losses: NDArray[Any]) -> int:
+    """How many of the last rows are sums or means.
+
+    One that stands elsewhere is refused, since leaving it out would shift the numbers of the rows below it.
+    """
+    count, totals = len(losses), losses.sum(0, dtype=np.float64)
+    for group, places in _suspects(losses, totals) if count > FEWEST_ROWS else ():
+        sums, others = totals - losses[group].sum(0, dtype=np.float64), count - len(group)
+        found = [row for row in group if others >= FEWEST_ROWS and _is_summary(losses, row, sums, others, places)]
+        if found == list(range(others, count)):
+            return len(found)
+        if found:
+            raise ValueError(
+                f"row {found[0]} (counted from 0) is the sum or mean of other rows, so it is a summary and not an "
+                "example: delete it, and any other rows of statistics"
+            )
+    if count > FEWEST_ROWS and _is_summary(losses, count - 1, (totals - losses[-1]) / 2, count - 1, 1):
+        raise ValueError("the last row is half the sum of the others, as a grand total below subtotals is: delete them")
+    return 0
+
+
+def _suspects(losses: NDArray[Any], totals: Floats) -> Iterator[tuple[list[int], int]]:
+    """Groups of rows that may summarise the rest, each with the number of places that it was chosen from."""
+    count = len(losses)
+    for length in range(1, min(LAST_ROWS, count) + 1):
+        yield list(range(count - length, count)), length
+    yield [0], 1
+    yield [0, 1], 2
+
+    def nearest(target: Floats) -> int:
+        columns = range(min(len(target), SEARCHED_COLUMNS))
+        return int(np.argmin(sum(np.abs(losses[:, at] - np.float32(target[at])) for at in columns)))
+
+    total = nearest(totals / 2)
+    mean = nearest((totals - losses[total]) / (count - 1))
+    for group in {total}, {mean}, {total, mean}:
+        yield sorted(group), count
+
+
+def _is_summary(losses: NDArray[Any], row: int, sums: Floats, others: int, places: int) -> bool:
+    values = losses[row].astype(np.float64)
+    error = rounding_error(values)
+    # A sum may have been taken before its terms were rounded, unless they are whole numbers.
+    for target, spread in (sums / others, 1.5), (sums, np.where(error < 0.5, 2 * np.sqrt(others), 1)):
+        tolerance = error * spread + 1e-5 * np.abs(values)
+        if not (np.abs(values - target) <= tolerance).all():
+            continue
+        rows = sampled_rows(len(losses))
+        sample = losses[rows[rows != row]].astype(np.float64)
+        near = np.abs(sample - target) <= tolerance
+        chances = np.maximum(near.mean(0), np.fmin(2 * tolerance / sample.std(0), 1 / len(sample)))
+        # No example has a value far beyond all others, or a fraction among whole numbers.
+        fraction = (sample == sample.round()).all(0) & (error < 0.5)
+        chances[(fraction | (np.abs(values) > 3 * np.abs(sample).max(0))) & ~near.any(0)] /= len(sample)
+        # Twins are no further evidence, so only columns with different values count.
+        chance = chances[np.unique(values, return_index=True)[1]].prod()
+        if chance * places < MOST_CHANCE and not near.all(1).any():
+            return True
+    return False
