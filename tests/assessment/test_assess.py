@@ -46,7 +46,7 @@ def test_uniform_is_worth_its_size(fashion_errors):
         assert 0.7 < result.worth < 1.4
 
 
-def test_luck_near_chance_is_within_the_standard_error_of_worth():
+def test_noise_near_chance_is_within_the_standard_error_of_worth():
     worths = [
         forecast.worth
         for seed in range(8)
@@ -79,6 +79,50 @@ def test_no_ranked_probe_has_a_relative_among_those_that_select(monkeypatch):
         assert not set(groups[selecting]) & set(groups[held.probes])
         assert np.allclose(held.full_scores, means[held.probes])
     assert means[result.stronger.held_out[-1].probes].max() < means[seen[-1]].min()
+
+
+@pytest.mark.parametrize(
+    ("runs", "fidelities"),
+    [("a" * 12, 1), ("a" * 4, 1), ("ab" * 6, 1), ("aaaaaaabbbbc", 1), ("aabc", 1), ("a" * 6, 2)],
+)
+def test_with_few_groups_earlier_checkpoints_select_and_later_ones_are_ranked(monkeypatch, runs, fidelities):
+    groups, seen, select = np.repeat(list(runs), fidelities), [], Request.select
+
+    def spy(request, *arguments):
+        seen.append(np.array([np.flatnonzero((column == ERRORS.T).all(1))[0] for column in request.view.values.T]))
+        return select(request, *arguments)
+
+    monkeypatch.setattr(Request, "select", spy)
+    losses = ERRORS[:, : len(groups)].reshape(len(ERRORS), len(runs), fidelities)
+    result = rankcore.assess(losses, 50, groups=list(runs), splits=6, third_axis="fidelities")
+    assert (result.chronological, result.groups, len(result.all.held_out)) == (True, len(set(runs)), 6)
+    for selecting, held in zip(seen, result.all.held_out, strict=False):
+        assert len(selecting) + len(held.probes) == len(groups)
+        for probe in held.probes:
+            assert (selecting[groups[selecting] == groups[probe]] // fidelities < probe // fidelities).all()
+    assert "earlier checkpoints selected and later ones were ranked" in describe(result)
+
+
+def training_run(examples, checkpoints, seed):
+    """Errors of a model that gains skill, and whose quirks fade from one checkpoint to the next."""
+    rng = np.random.default_rng(seed)
+    difficulty, quirks, columns = rng.normal(0, 2, examples), rng.normal(size=examples), []
+    for step in range(checkpoints):
+        quirks = 0.8 * quirks + 0.6 * rng.normal(size=examples)
+        columns.append(difficulty + quirks > 2 * step / checkpoints)
+    return np.column_stack(columns)
+
+
+def test_a_runs_checkpoints_forecast_its_later_ones():
+    run = training_run(6000, 40, 0)
+    probes, later, groups = run[:, :28], run[:, 28:], ["run"] * 28
+    forecast = rankcore.assess(probes, 300, groups=groups).all.coreset.kendall_distance
+    coresets = [rankcore.select(probes, 300, seed=seed) for seed in range(12)]
+    actual = metrics.kendall_distance([each.score(later[each.indices]) for each in coresets], later.mean(0)).mean()
+    assert abs(forecast.value - actual) < 2.5 * forecast.standard_error < forecast.value
+    coreset = rankcore.select(probes, target_tau=0.8, groups=groups)
+    assert len(coreset) < 3000
+    assert metrics.kendall_tau(coreset.score(later[coreset.indices]), later.mean(0)) >= 0.78
 
 
 def test_twins_count_as_often_as_among_all_pairs():
@@ -212,7 +256,8 @@ def test_four_probes_whose_best_tie():
     ("losses", "options", "message"),
     [
         (ERRORS[:, :3], {}, "at least 4 probes"),
-        (ERRORS, {"groups": np.arange(12) % 3}, "at least 4 groups"),
+        (ERRORS[:, :3], {"groups": [0] * 3}, "at least 4 probes"),
+        (ERRORS[:, [0, 1, 2, 2, 2]], {"groups": [0] * 5}, "later checkpoints all have the same mean"),
         (ERRORS, {"groups": [1, 2]}, "each of the 12 probes"),
         (ERRORS, {"groups": [*range(11), np.nan]}, "'nan' at position 11"),
         (ERRORS, {"groups": [None, *"abcdefghijk"]}, "'None' at position 0"),

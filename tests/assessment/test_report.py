@@ -10,6 +10,7 @@ import pytest
 import rankcore
 from rankcore.assessment import Estimate, describe, plots
 from rankcore.assessment.costs import Costs
+from rankcore.assessment.outcomes import outcomes_of
 from rankcore.assessment.plots.balance import ClassShares
 from rankcore.assessment.report import page, write_report
 from rankcore.assessment.report.verdict import judge
@@ -71,7 +72,7 @@ def test_the_figures_are_those_of_assess_and_select(written, probes):
     assessment = rankcore.assess(probes, 60, splits=12)
     assert findings.assessment.as_dict() == assessment.as_dict()
     assert findings.coreset == rankcore.select(probes, 60)
-    assert text.index("better than uniform sampling") < text.index(f"put {assessment.kendall_distance:.1%}")
+    assert text.index(findings.verdict.headline) < text.index(f"put {assessment.kendall_distance:.1%}")
     assert findings.costs.selection > 0
     assert f"from {findings.against_full.candidates:,} candidates" in text
     assert "Training dominates: a search saves at most 6%" in text
@@ -82,7 +83,7 @@ def test_the_verdict_holds_on_unseen_models(written, fashion_errors):
     rng, truth = np.random.default_rng(0), unseen.mean(0)
     uniform = [unseen[rng.choice(4000, 60, replace=False)].mean(0) for _ in range(20)]
     chosen = rankcore.metrics.kendall_distance(findings.coreset.score(unseen[findings.coreset.indices]), truth)
-    assert findings.verdict.outcome == "better"
+    assert outcomes_of(findings.assessment)["all"] == "better"
     assert chosen < rankcore.metrics.kendall_distance(uniform, truth).mean()
 
 
@@ -112,40 +113,66 @@ def test_class_shares_across_blocks():
     assert len(plots.classes(coreset, np.arange(len(labels)) % 1000).axes[0].lines) == 3
 
 
+def with_worths(assessment, **worths):
+    """The same assessment, with ample pairs and a high tau. Its worths are 3 +/- 0.3 unless given."""
+    replace = dataclasses.replace
+    sound = replace(assessment.all, pairs=100, coreset=replace(assessment.all.coreset, kendall_tau=Estimate(0.8, 0.02)))
+    worths = dict.fromkeys(["all", "frontier", "stronger"], (3, 0.3)) | worths
+    return replace(
+        assessment, **{name: each and replace(sound, worth=Estimate(*each)) for name, each in worths.items()}
+    )
+
+
 @pytest.mark.parametrize(
-    ("worth", "error", "outcome"),
+    ("worth", "outcome"),
     [
-        (2.0, 0.3, "better"),
-        (2.0, 1.0, "likely"),
-        (2.0, 2.0, "unclear"),
-        (2.0, np.nan, "unclear"),
-        (1.1, 0.01, "same"),
-        (1.0, 1.0, "unclear"),
-        (0.5, 0.1, "worse"),
-        (0.5, 0.3, "unclear"),
+        ((2.0, 0.3), "better"),
+        ((2.0, 0.8), "unclear"),
+        ((2.0, np.nan), "unclear"),
+        ((1.1, 0.01), "same"),
+        ((0.85, 0.3), "unclear"),
+        ((0.5, 0.1), "worse"),
+        ((0.5, 0.3), "unclear"),
     ],
 )
-def test_outcomes(written, worth, error, outcome):
+def test_better_and_worse_are_said_only_beyond_the_error(written, worth, outcome):
+    everywhere = with_worths(written[0].assessment, all=worth, frontier=worth, stronger=worth)
+    assert judge(everywhere).outcome == outcome
+    assert describe(everywhere).count(OUTCOMES[outcome]) == 3
+    notes = str(judge(with_worths(written[0].assessment, stronger=worth)).notes)
+    for word in "better", "worse":
+        assert (word in str(judge(everywhere))) == (word == outcome)
+        assert (word in notes) == (word == outcome == "worse")
+
+
+@pytest.mark.parametrize(("regime", "models"), [("frontier", "the best models"), ("stronger", "models stronger")])
+@pytest.mark.parametrize("worth", [(1.0, 0.05), (0.5, 0.05), (1.3, 1.0), None])
+def test_the_headline_needs_a_gain_for_the_best_and_the_stronger_models(written, regime, models, worth):
+    verdict = judge(with_worths(written[0].assessment, **{regime: worth}))
+    assert verdict.outcome == "mixed"
+    assert f"no clear gain for {models}" in verdict.headline
+
+
+def test_checkpoints_of_one_run(probes, tmp_path, without_plots):
+    findings = write_report(probes[:, :10], 60, tmp_path / "r.html", groups=["run"] * 10, **QUICK)
+    text = Page(tmp_path / "r.html").text
+    assert findings.as_dict()["assessment"]["chronological"]
+    assert "10 checkpoints of one run" in text
+    assert "earlier checkpoints selected and later ones were ranked" in text
+
+
+def test_an_edge_in_a_ranking_near_chance_is_not_called_better(written):
     assessment, replace = written[0].assessment, dataclasses.replace
-    forecast = replace(assessment.all, worth=Estimate(worth, error))
-    verdict = judge(replace(assessment, all=forecast))
-    assert verdict.outcome == outcome
-    assert OUTCOMES[outcome] in describe(replace(assessment, all=forecast, frontier=None, stronger=None))
-    assert verdict.headline.startswith("Uniform sampling would do as well") == (outcome not in ("better", "likely"))
-    warned = "Among models stronger than the probes" in str(judge(replace(assessment, stronger=forecast)))
-    assert warned == (outcome not in ("better", "likely"))
+    near_chance = replace(assessment.all.coreset, kendall_tau=Estimate(0.35, 0.1))
+    assert judge(replace(assessment, all=replace(assessment.all, coreset=near_chance))).outcome == "unclear"
 
 
-def test_a_lucky_ranking_near_chance_is_not_called_better(written):
-    assessment, replace = written[0].assessment, dataclasses.replace
-    lucky = replace(assessment.all.coreset, kendall_tau=Estimate(0.35, 0.1))
-    assert judge(replace(assessment, all=replace(assessment.all, coreset=lucky))).outcome == "unclear"
-
-
-def test_a_better_baseline_is_named(written):
-    good, poor = written[0].assessment, next(each for each in written[0].curves if each.method == "stratified")
-    assert "The method quadrature did better" in str(judge(poor, [good]))
-    assert "did better" not in str(judge(good, [poor]))
+@pytest.mark.parametrize(("own", "named"), [((1.5, 0.15), True), ((2.5, 0.15), False), ((1.5, 0.6), False)])
+def test_a_baseline_is_called_better_only_beyond_the_error(written, own, named):
+    rival = dataclasses.replace(with_worths(written[0].assessment), method="leverage")
+    assert (
+        "The method leverage did better" in str(judge(with_worths(written[0].assessment, all=own), [rival]))
+    ) == named
 
 
 def test_on_noise_uniform_does_as_well(tmp_path, without_plots):

@@ -8,21 +8,28 @@ from typing import TypeVar
 
 from rankcore._util.arguments import real_number, whole_number
 
+__all__ = ["BreakEven", "Costs", "break_even", "measure_costs"]
+
 Model = TypeVar("Model")
 MAX_COUNT = 2**62
 
 
 @dataclass(frozen=True, kw_only=True)
 class Costs:
-    """In seconds, or in any one unit."""
+    """What the steps of a search cost, in seconds or in any one unit.
+
+    Attributes:
+        evaluation: The cost of evaluating one candidate on one example.
+        training: The cost of training one candidate, with all else that does not depend on the number of examples.
+        probe_evaluation: The same as `evaluation`, for a probe. By default it is a candidate's.
+        probe_training: The same as `training`, for a probe. Pass 0 for work that is needed anyway, or is already done.
+        selection: The cost of one `select`.
+    """
 
     evaluation: float
-    """Of one candidate on one example."""
     training: float = 0.0
-    """Of one candidate, with all else that does not depend on the number of examples."""
     probe_evaluation: float | None = None
     probe_training: float | None = None
-    """Both are a candidate's unless given. Pass 0 for work that is needed anyway, or is already done."""
     selection: float = 0.0
 
     def __post_init__(self) -> None:
@@ -32,7 +39,7 @@ class Costs:
 
 
 def given_costs(**costs: float | None) -> Costs | None:
-    """From a command's options, of which any may be missing."""
+    """Gather a command's options, any of which may be missing."""
     given = {name: value for name, value in costs.items() if value is not None}
     if given and "evaluation" not in given:
         raise ValueError("a break-even needs the time to evaluate one example: add --evaluation-seconds")
@@ -41,29 +48,55 @@ def given_costs(**costs: float | None) -> Costs | None:
 
 @dataclass(frozen=True)
 class BreakEven:
+    """When a search on a coreset becomes cheaper than one without.
+
+    Attributes:
+        overhead: The cost of training and evaluating the probes, and of selecting.
+        with_coreset: The cost of one candidate on the coreset.
+        without_coreset: The cost of one candidate on the full set, or on the uniform sample that it is compared with.
+        candidates: The fewest candidates at which the coreset costs no more in all, or None if it saves nothing.
+    """
+
     overhead: float
-    """Of training and evaluating the probes, and selecting."""
     with_coreset: float
     without_coreset: float
-    """Both for one candidate."""
     candidates: int | None
-    """The fewest at which the coreset costs no more in all. None if it saves nothing on a candidate."""
 
     @property
     def max_speedup(self) -> float:
-        """What a long search approaches."""
+        """The speed-up that a long search approaches."""
         return self.without_coreset / self.with_coreset
 
     def speedup(self, candidates: int) -> float:
-        """Of a whole search, overhead included."""
+        """Compute the speed-up of a whole search, overhead included.
+
+        Args:
+            candidates: How many candidates the search evaluates.
+
+        Returns:
+            The search's cost without the coreset, divided by its cost with it.
+        """
         count = whole_number("candidates", candidates, 1, MAX_COUNT)
         return count * self.without_coreset / (self.overhead + count * self.with_coreset)
 
 
 def break_even(costs: Costs, *, examples: int, size: int, probes: int, worth: float | None = None) -> BreakEven:
-    """Compare a search on a coreset with one on the full set.
+    """Compare the cost of a search on a coreset with that of one on the full set.
 
-    With `worth`, from `assess`, compare it with a uniform sample that ranks as well, which needs no probes.
+    Args:
+        costs: What each step costs.
+        examples: How many examples the full set has.
+        size: How many examples the coreset has.
+        probes: How many probes are evaluated in full to select it.
+        worth: The coreset's worth, from `assess`. With it, the comparison is with a uniform sample that ranks as well,
+            which needs no probes.
+
+    Returns:
+        The costs of both searches, and the number of candidates from which the coreset pays.
+
+    Example:
+        >>> break_even(Costs(evaluation=0.002, training=5), examples=50_000, size=500, probes=32).candidates
+        34
     """
     if not isinstance(costs, Costs):
         raise TypeError(f"costs must be a Costs, such as Costs(evaluation=0.001), not {type(costs).__name__}")
@@ -99,6 +132,9 @@ def measure_costs(
         examples: How many examples `evaluate` goes through.
         select: Makes the coreset. It is called once.
         repeats: How many candidates to take the mean of.
+
+    Returns:
+        The mean costs, for `break_even` or `write_report`.
     """
     examples, repeats = whole_number("examples", examples, 1, MAX_COUNT), whole_number("repeats", repeats, 1, MAX_COUNT)
     training = evaluation = selection = 0.0

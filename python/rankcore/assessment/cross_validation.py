@@ -12,11 +12,19 @@ from rankcore._matrix.arrays import to_numpy
 from rankcore._methods.request import Request
 from rankcore._util.arguments import whole_number
 from rankcore._util.progress import Progress
-from rankcore.assessment.groups import group_numbers
+from rankcore.assessment.groups import MIN_GROUPS, group_numbers, training_order
 from rankcore.assessment.results import HeldOut
 from rankcore.assessment.sample import UNSAMPLED_ROWS, RowSample, rows_needed
-from rankcore.assessment.splits import Split, random_splits, stronger_splits
+from rankcore.assessment.splits import (
+    Split,
+    chronological_splits,
+    later_stronger_splits,
+    random_splits,
+    stronger_splits,
+)
 
+# Neighbouring checkpoints err alike, so standard errors leave out a whole stretch of training at a time.
+MAX_STRETCHES = 16
 PER_EXAMPLE_OPTIONS = ("labels", "gradients")
 # Their smaller coresets lie within their larger ones, so a split needs only one pass over a large sample.
 NESTED_METHODS = ("top-loss", "top-variance")
@@ -25,7 +33,11 @@ RULES = {"initial": type(None), "pairs": str | int | np.integer | None, "pair_we
 
 
 class CrossValidation:
-    """One matrix with its splits, which every size shares."""
+    """One matrix with its splits, which every size shares.
+
+    With too few groups to hold some out, each is taken for a training run, and the splits are chronological.
+    `clusters` numbers the sets of columns that a standard error treats as independent.
+    """
 
     def __init__(self, request: Request, groups: Any, splits: int | None, bar: Progress) -> None:
         self._request, self._bar = request, bar
@@ -34,7 +46,9 @@ class CrossValidation:
                 raise ValueError(f"{name} names rows or probes, which cross-validation holds out: leave it out")
         self._sample: RowSample | None = None
         self._shortlists: dict[int, Coreset] = {}
-        self.groups = group_numbers(request, groups)
+        groups = group_numbers(request, groups)
+        self.group_count = int(groups.max()) + 1
+        self.chronological = self.group_count < MIN_GROUPS
         splits = None if splits is None else whole_number("splits", splits, 2, 10_000)
         bar.stage("Checking losses")
         self._view, kernels = request.place(bar.report)
@@ -47,8 +61,18 @@ class CrossValidation:
         self.sign = -1 if request.higher_is_better else 1
         rng = self.generator(0)
         cost = rows_needed(self._view, request.method, 0) / UNSAMPLED_ROWS
-        self.random = random_splits(self.groups, splits, cost, rng)
-        self.stronger = stronger_splits(self.groups, self.sign * self.full_scores, len(self.random) // 6 + 2, rng)
+        losses = self.sign * self.full_scores
+        if self.chronological:
+            turns = training_order(groups, request.named_probes)
+            self.clusters = turns * min(MAX_STRETCHES, request.named_probes) // request.named_probes
+            self.splits = chronological_splits(turns, splits, cost, rng)
+            self.stronger = later_stronger_splits(turns, losses, len(self.splits) // 6 + 2, rng)
+            if not np.ptp(losses[self.splits[0].ranked]):
+                raise ValueError("the later checkpoints all have the same mean: add checkpoints that differ")
+        else:
+            self.clusters = groups
+            self.splits = random_splits(groups, splits, cost, rng)
+            self.stronger = stronger_splits(groups, losses, len(self.splits) // 6 + 2, rng)
 
     def generator(self, purpose: int) -> "np.random.Generator":
         return np.random.default_rng([self._request.seed, purpose])

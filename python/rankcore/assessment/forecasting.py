@@ -14,16 +14,18 @@ from rankcore.assessment.cross_validation import CrossValidation
 from rankcore.assessment.pooling import Pairs
 from rankcore.assessment.results import Assessment, Estimate, Forecast, HeldOut
 from rankcore.assessment.splits import Split
+from rankcore.inputs.matching import EntriesLike
+from rankcore.inputs.opening import LossesLike
 
 CURVE_STEP = 1.6
 FRONTIER_SHARE, MIN_FRONTIER = 4, 4
 
 
 def assess(
-    losses: Any,
+    losses: LossesLike,
     size: int,
     *,
-    groups: Any = None,
+    groups: EntriesLike | None = None,
     method: str = "quadrature",
     splits: int | None = None,
     progress: bool | None = None,
@@ -36,36 +38,67 @@ def assess(
         size: How many examples the coreset has.
         groups: A name or number for each probe. Related probes, such as checkpoints of one run, should share one:
             otherwise a held-out probe has a twin among those that select, and the forecast is too good. By default,
-            the array `groups` of a file of several arrays.
+            the array `groups` of a file of several arrays. Fewer than four groups are taken for training runs, whose
+            checkpoints must stand in the order of training: the earlier ones select, and the later ones are ranked.
         method: As for `select`.
         splits: How many times to hold out some of the probes. By default from 12 to 96, more for fewer probes.
         progress: Whether to show a bar. By default it shows on a terminal, after a second.
         **options: Those of `select`, such as `weighted`, `higher_is_better` and `seed`, and the method's own.
+
+    Returns:
+        Forecasts for models like the probes, for the best of them and for stronger ones, each beside a uniform sample.
+
+    Example:
+        >>> import numpy as np
+        >>> errors = np.random.default_rng(0).random((2000, 12)) < np.linspace(0.1, 0.5, 12)
+        >>> result = assess(errors, 200, splits=12)
+        >>> result.kendall_tau > 0.5
+        True
     """
     return assess_sizes(losses, [size], groups=groups, method=method, splits=splits, progress=progress, **options)[0]
 
 
 def assess_sizes(
-    losses: Any,
+    losses: LossesLike,
     sizes: Iterable[int],
     *,
-    groups: Any = None,
+    groups: EntriesLike | None = None,
     method: str = "quadrature",
     splits: int | None = None,
     progress: bool | None = None,
     **options: Any,
 ) -> list[Assessment]:
-    """`assess` for each size, with one pass over the matrix. A seed gives all sizes and methods the same splits.
+    """Run `assess` for several sizes, with one pass over the matrix.
 
-    On a large matrix, methods that pick extreme rows get only the first of them, unless `splits` is given.
+    A seed gives all sizes and methods the same splits. On a large matrix, methods that pick extreme rows get only the
+    first of those, unless `splits` is given.
+
+    Args:
+        losses: The probe models' losses, as for `select`.
+        sizes: The sizes of the coresets.
+        groups: Which probes are related, as for `assess`.
+        method: As for `select`.
+        splits: How many times to hold out some of the probes, as for `assess`.
+        progress: Whether to show a bar. By default it shows on a terminal, after a second.
+        **options: Those of `select`, and the method's own.
+
+    Returns:
+        One assessment for each size, in the order of `sizes`.
+
+    Example:
+        >>> import numpy as np
+        >>> errors = np.random.default_rng(0).random((2000, 12)) < np.linspace(0.1, 0.5, 12)
+        >>> small, large = assess_sizes(errors, [20, 500], splits=12)
+        >>> large.kendall_distance < small.kendall_distance
+        True
     """
     return assess_request(Request.checked(losses, method=method, **options), sizes, groups, splits, progress)
 
 
 def assess_request(
-    request: Request, sizes: Iterable[int], groups: Any, splits: int | None, progress: bool | None
+    request: Request, sizes: Iterable[int], groups: EntriesLike | None, splits: int | None, progress: bool | None
 ) -> list[Assessment]:
-    """`assess_sizes`, on losses that are open already."""
+    """Run `assess_sizes` on losses that are open already."""
     if not isinstance(sizes, Iterable):
         raise TypeError(f"sizes must be a list of whole numbers, not {sizes!r}")
     sizes = [request.checked_size(size) for size in sizes]
@@ -82,20 +115,21 @@ def assess_request(
         uniform = _UniformCurve(validation, grid, curve)
         assessments = {}
         for size in sorted(set(sizes), reverse=True):
-            results = validation.run(validation.random + validation.stronger, size)
-            random, stronger = results[: len(validation.random)], results[len(validation.random) :]
-            overall = uniform.beside("all", validation.random, random, size)
+            results = validation.run(validation.splits + validation.stronger, size)
+            held_out, stronger = results[: len(validation.splits)], results[len(validation.splits) :]
+            overall = uniform.beside("all", validation.splits, held_out, size)
             if overall is None:
                 raise ValueError("no two probes with different means were held out together: ask for more splits")
             assessments[size] = Assessment(
                 size=size,
                 examples=validation.examples,
-                probes=len(validation.groups),
-                groups=int(validation.groups.max()) + 1,
+                probes=len(validation.full_scores),
+                groups=validation.group_count,
+                chronological=validation.chronological,
                 method=request.method,
                 sampled_examples=len(sample),
                 all=overall,
-                frontier=uniform.beside("frontier", validation.random, _frontier(validation, random), size),
+                frontier=uniform.beside("frontier", validation.splits, _frontier(validation, held_out), size),
                 stronger=uniform.beside("stronger", validation.stronger, stronger, size),
             )
     return [assessments[size] for size in sizes]
@@ -121,7 +155,7 @@ class _UniformCurve:
         splits, results = [splits[at] for at in useful], [results[at] for at in useful]
         if not any(np.ptp(each.full_scores) for each in results):
             return None
-        pairs, sign = Pairs(splits, results, self._validation.groups), self._validation.sign
+        pairs, sign = Pairs(splits, results, self._validation.clusters), self._validation.sign
         if regime not in self._distances:
             self._distances[regime] = pairs.uniform_distances(self._means)
         matching = pairs.matching_size(self._sizes, self._distances[regime], size)

@@ -9,7 +9,8 @@ from rankcore._matrix.arrays import annotation, as_sortable
 from rankcore._methods.request import Request
 from rankcore.inputs.matching import lined_up
 
-MIN_GROUPS = 4
+# Two must select while two others are ranked.
+MIN_PROBES = MIN_GROUPS = 4
 # How numpy, pandas and spreadsheets write a missing value. As a group, it would part a probe from its twins.
 MISSING = ("", "nan", "NaN", "None", "<NA>", "NA", "n/a", "N/A", "#N/A")
 
@@ -22,10 +23,15 @@ def group_numbers(request: Request, groups: Any) -> NDArray[np.intp]:
     if (missing := np.isin(names.astype(str), MISSING)).any():
         at = np.argmax(missing)
         raise ValueError(f"groups has {str(names[at])!r} at position {at}: give every probe a group")
-    distinct, numbers = np.unique(names, return_inverse=True)
-    if len(distinct) < MIN_GROUPS:
-        raise ValueError(
-            f"cross-validation needs at least {MIN_GROUPS} {'probes' if groups is None else 'groups of probes'}, "
-            f"and there are {len(distinct)}: add unrelated models"
-        )
-    return np.repeat(numbers, request.view.probes // probes)
+    if probes < MIN_PROBES:
+        raise ValueError(f"cross-validation needs at least {MIN_PROBES} probes, and there are {probes}: add models")
+    return np.repeat(np.unique(names, return_inverse=True)[1], request.view.probes // probes)
+
+
+def training_order(runs: NDArray[np.intp], probes: int) -> NDArray[np.intp]:
+    """Each column's turn, from 0, if every run's checkpoints stand in the order of training and the runs keep pace."""
+    fidelities = len(runs) // probes
+    runs, progress = runs[::fidelities], np.empty(probes)
+    for run, length in enumerate(np.bincount(runs)):
+        progress[runs == run] = (np.arange(length) + 0.5) / length
+    return np.repeat(np.argsort(np.argsort(progress, kind="stable")), fidelities)

@@ -4,15 +4,14 @@
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rankcore import metrics
 from rankcore._matrix.arrays import numbers
 from rankcore._util.arguments import flag
-from rankcore.assessment.bounds.measured import Floats, close_pairs, doubt, model_scores
+from rankcore.assessment.bounds.measured import Floats, close_pairs, erasable_margin, model_scores
 
 __all__ = ["Best", "Front", "Preserved", "Tradeoff", "best_feasible", "pareto_front", "preserved", "tradeoff"]
 
@@ -22,30 +21,48 @@ MAX_COMPARED = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Tradeoff:
+    """A ranking by score and weighted cost.
+
+    Attributes:
+        values: Each model's score plus its weighted cost, or minus it where higher is better.
+        order: The models' positions, best first.
+        close_pairs: How many pairs could have another order on the full set. All others keep theirs.
+    """
+
     values: Floats
-    """Score plus weighted cost, or minus it where higher is better."""
     order: Models
-    """Best first."""
     close_pairs: int
-    """All other pairs have this order on the full set too."""
 
 
 @dataclass(frozen=True, eq=False)
 class Best:
+    """The best model within a limit on cost.
+
+    Attributes:
+        model: The position of the model with the best score.
+        contenders: The models that could be the best on the full set, best first.
+        regret_bound: How much worse than the full set's best `model` can be.
+    """
+
     model: int
     contenders: Models
-    """Best first. The full set's best is among them."""
     regret_bound: float
-    """How much worse than that one `model` can be."""
 
     @property
     def certain(self) -> bool:
+        """Whether `model` is the only contender."""
         return len(self.contenders) == 1
 
 
 @dataclass(frozen=True, eq=False)
 class Front:
-    """Positions in ascending order. The full set's front holds all of `certain`, and lies within `possible`."""
+    """A Pareto front, as positions of models in ascending order.
+
+    Attributes:
+        models: The front by the given scores.
+        certain: The models that are on the full set's front for certain.
+        possible: The models that could be on it.
+    """
 
     models: Models
     certain: Models
@@ -54,62 +71,132 @@ class Front:
 
 @dataclass(frozen=True)
 class Preserved:
+    """What a subset kept of the full set's decisions.
+
+    Attributes:
+        kendall_distance: The share of pairs in the wrong order by score plus weighted cost, or None without a weight.
+        regret: How much worse the subset's best feasible model is than the true one, or None without a limit.
+        dominances: In how many pairs one model dominates the other on the full set.
+        kept_dominances: How many of those the subset shows too.
+        false_dominances: How many only the subset shows.
+        same_front: Whether both have the same Pareto front.
+    """
+
     kendall_distance: float | None
-    """Of score plus weighted cost. None without a weight."""
     regret: float | None
-    """How much worse the subset's best feasible model is than the true one. None without a limit."""
     dominances: int
-    """The pairs in which one model dominates the other on the full set."""
     kept_dominances: int
     false_dominances: int
-    """Those that only the subset shows."""
     same_front: bool
 
 
-def tradeoff(scores: Any, costs: Any, *, weight: Any, epsilon: float, higher_is_better: bool = False) -> Tradeoff:
-    """Rank by `score + weight * cost`. `costs` has shape (models,), or (models, kinds) with a weight for each kind."""
+def tradeoff(
+    scores: ArrayLike, costs: ArrayLike, *, weight: ArrayLike, epsilon: float, higher_is_better: bool = False
+) -> Tradeoff:
+    """Rank models by `score + weight * cost`.
+
+    Args:
+        scores: Each model's score on the subset, from `Coreset.score`.
+        costs: The models' exact costs, shaped (models,) or (models, kinds).
+        weight: What a unit of cost counts for, with one number for each kind.
+        epsilon: A bound on every score's error, up to a shift that they share.
+        higher_is_better: Whether the scores are accuracies, and not losses.
+
+    Returns:
+        The ranking, and how many of its pairs could swap on the full set.
+
+    Example:
+        >>> tradeoff([0.10, 0.12], [30, 10], weight=0.01, epsilon=0.005).order.tolist()
+        [1, 0]
+    """
     losses, table = _checked(scores, costs, higher_is_better)
     values = losses + _penalty(table, weight)
     order = np.argsort(values, kind="stable")
     return Tradeoff(-values if higher_is_better else values, order, close_pairs(values, epsilon))
 
 
-def best_feasible(scores: Any, costs: Any, *, limit: Any, epsilon: float, higher_is_better: bool = False) -> Best:
-    """The best model whose cost is at most `limit`. Several kinds of cost have a limit each."""
+def best_feasible(
+    scores: ArrayLike, costs: ArrayLike, *, limit: ArrayLike, epsilon: float, higher_is_better: bool = False
+) -> Best:
+    """Find the best model whose cost is at most `limit`.
+
+    Args:
+        scores: Each model's score on the subset, from `Coreset.score`.
+        costs: The models' exact costs, shaped (models,) or (models, kinds).
+        limit: The highest cost allowed, with one number for each kind.
+        epsilon: A bound on every score's error, up to a shift that they share.
+        higher_is_better: Whether the scores are accuracies, and not losses.
+
+    Returns:
+        That model, and the others that could be the best on the full set.
+
+    Example:
+        >>> best = best_feasible([0.10, 0.12, 0.20], [30, 10, 5], limit=20, epsilon=0.005)
+        >>> best.model, best.certain
+        (1, True)
+    """
     losses, table = _checked(scores, costs, higher_is_better)
     feasible = _feasible(table, limit)
     order = feasible[np.argsort(losses[feasible], kind="stable")]
-    behind, margin = losses[order] - losses[order[0]], doubt(losses, epsilon)
+    behind, margin = losses[order] - losses[order[0]], erasable_margin(losses, epsilon)
     contenders = order[behind <= margin]
     return Best(int(order[0]), contenders, float(margin - behind[1]) if len(contenders) > 1 else 0.0)
 
 
-def pareto_front(scores: Any, costs: Any, *, epsilon: float, higher_is_better: bool = False) -> Front:
-    """The models that no other dominates, by being as good in score and in every cost, and better in one."""
+def pareto_front(scores: ArrayLike, costs: ArrayLike, *, epsilon: float, higher_is_better: bool = False) -> Front:
+    """Find the models that no other dominates, by being as good in score and in every cost, and better in one.
+
+    Args:
+        scores: Each model's score on the subset, from `Coreset.score`.
+        costs: The models' exact costs, shaped (models,) or (models, kinds).
+        epsilon: A bound on every score's error, up to a shift that they share.
+        higher_is_better: Whether the scores are accuracies, and not losses.
+
+    Returns:
+        The front by these scores, and the models that must and that may be on the full set's.
+
+    Example:
+        >>> pareto_front([0.10, 0.12, 0.20], [30, 10, 15], epsilon=0.005).models.tolist()
+        [0, 1]
+    """
     losses, table = _checked(scores, costs, higher_is_better)
-    margin, points = doubt(losses, epsilon), np.column_stack([losses, table])
+    margin, points = erasable_margin(losses, epsilon), np.column_stack([losses, table])
     on_front, certain, possible = np.zeros((3, len(losses)), bool)
     left = np.lexsort(points.T[::-1])
     while len(left):  # The first that is left is on the front, and is the best rival of each model that it removes.
-        leader, no_cheaper = left[0], (table[left] >= table[left[0]]).all(1)
+        best, no_cheaper = left[0], (table[left] >= table[left[0]]).all(1)
         removed, left = left[no_cheaper], left[~no_cheaper]
-        on_front[removed] = (points[removed] == points[leader]).all(1)
-        possible[removed] = losses[removed] - losses[leader] <= margin
-        rivals = (table <= table[leader]).all(1) & (losses - losses[leader] <= margin)
-        certain[leader] = np.count_nonzero(rivals) == 1
+        on_front[removed] = (points[removed] == points[best]).all(1)
+        possible[removed] = losses[removed] - losses[best] <= margin
+        rivals = (table <= table[best]).all(1) & (losses - losses[best] <= margin)
+        certain[best] = np.count_nonzero(rivals) == 1
     return Front(*map(np.flatnonzero, (on_front, certain, possible) if margin else (on_front,) * 3))
 
 
 def preserved(
-    subset_scores: Any,
-    full_scores: Any,
-    costs: Any,
+    subset_scores: ArrayLike,
+    full_scores: ArrayLike,
+    costs: ArrayLike,
     *,
-    weight: Any = None,
-    limit: Any = None,
+    weight: ArrayLike | None = None,
+    limit: ArrayLike | None = None,
     higher_is_better: bool = False,
 ) -> Preserved:
-    """What did survive, for models whose full scores are known. Only held-out models tell what others will get."""
+    """Measure which decisions a subset kept, for models whose full scores are known.
+
+    Only models that did not choose the subset tell what others will get.
+
+    Args:
+        subset_scores: Each model's score on the subset, from `Coreset.score`.
+        full_scores: Their means over all examples.
+        costs: The models' exact costs, shaped (models,) or (models, kinds).
+        weight: As for `tradeoff`. It is needed for the Kendall distance.
+        limit: As for `best_feasible`. It is needed for the regret.
+        higher_is_better: Whether the scores are accuracies, and not losses.
+
+    Returns:
+        How far the ranking, the best feasible model and the Pareto front agree with the full set's.
+    """
     full, table = _checked(model_scores("full_scores", full_scores, fewest=2), costs, higher_is_better)
     subset = model_scores("subset_scores", subset_scores, len(full)) * (-1 if higher_is_better else 1)
     if len(full) > MAX_COMPARED:
@@ -132,7 +219,7 @@ def preserved(
     return Preserved(distance, regret, dominances, kept, false, np.array_equal(*dominated))
 
 
-def _checked(scores: Any, costs: Any, higher_is_better: bool) -> tuple[Floats, Floats]:
+def _checked(scores: ArrayLike, costs: ArrayLike, higher_is_better: bool) -> tuple[Floats, Floats]:
     """Scores for which lower is better, and a row of costs for each."""
     values, table = model_scores("scores", scores), numbers("costs", costs)
     kinds = table.T if table.ndim == 2 and table.size else [table]
@@ -140,21 +227,21 @@ def _checked(scores: Any, costs: Any, higher_is_better: bool) -> tuple[Floats, F
     return -values if flag("higher_is_better", higher_is_better) else values, table
 
 
-def _for_each_kind(name: str, given: Any, table: Floats) -> Floats:
+def _for_each_kind(name: str, given: ArrayLike, table: Floats) -> Floats:
     values = np.atleast_1d(numbers(name, given)).astype(np.float64)
     if values.shape != table.shape[1:] or np.isnan(values).any():
         raise ValueError(f"{name} must be one number for each kind of cost ({table.shape[1]} here), not {given!r}")
     return values
 
 
-def _penalty(table: Floats, weight: Any) -> Floats:
+def _penalty(table: Floats, weight: ArrayLike) -> Floats:
     weights = _for_each_kind("weight", weight, table)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(f"weight must be finite and at least 0, also where higher is better, not {weight!r}")
     return np.asarray((table * weights).sum(1))
 
 
-def _feasible(table: Floats, limit: Any) -> Models:
+def _feasible(table: Floats, limit: ArrayLike) -> Models:
     feasible = np.flatnonzero((table <= _for_each_kind("limit", limit, table)).all(1))
     if not len(feasible):
         raise ValueError(f"no model is within the limit {limit!r}: raise it, or add cheaper models")

@@ -15,7 +15,7 @@ MAX_SIZE = 100_000
 MAX_SHARE = 0.9
 MAX_LEAP = 4
 RESOLUTION = 1.15
-STANDARD_ERRORS = 1.28  # Below the forecast, which the truth then exceeds 9 times in 10.
+STANDARD_ERRORS = 1.28  # The truth falls further below the forecast one time in ten.
 
 
 def size_for_tau(request: Request, target: object, groups: Any, progress: bool | None) -> int:
@@ -27,15 +27,16 @@ def size_for_tau(request: Request, target: object, groups: Any, progress: bool |
     with Progress(progress) as bar, single_threaded_blas():
         validation = CrossValidation(request, groups, None, bar)
         while True:
-            pairs = Pairs(validation.random, validation.run(validation.random, size), validation.groups)
+            pairs = Pairs(validation.splits, validation.run(validation.splits, size), validation.clusters)
             tau = pairs.coreset_tau()
             # With no pair flipped the standard error is 0, so the margin is at least one flipped pair.
             cautious = tau.value - max(2 / pairs.count, STANDARD_ERRORS * tau.standard_error)
             failed, reached = (failed, size) if cautious >= target else (size, reached)
             if failed >= largest:
+                ranked = "later checkpoints" if validation.chronological else "held-out probes"
                 raise ValueError(
                     f"no size up to {largest:,} is forecast to reach a Kendall tau of {target}: there, "
-                    f"{pairs.count:,} pairs of held-out probes reach {tau:.3f}, which vouches for {cautious:.3f}. "
+                    f"{pairs.count:,} pairs of {ranked} reach {tau:.3f}, or {cautious:.3f} after a margin for error. "
                     "Lower the target, add probes, or evaluate on all examples"
                 )
             if reached <= max(failed * RESOLUTION, failed + 1):

@@ -1,4 +1,4 @@
-"""Which probes select and which are ranked. A group of related probes is never on both sides."""
+"""Which probes select and which are ranked."""
 
 import math
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ STRONGER_SHARE = 0.4
 # Splits are repeated until they have ranked about this many pairs, so few probes get many splits.
 WANTED_PAIRS = 2000
 MIN_SPLITS, MAX_SPLITS = 12, 96
+# The share of a run's checkpoints that select, in the first and in the last chronological split.
+FIRST_CUT, LAST_CUT = 0.4, 0.75
 
 
 @dataclass(frozen=True)
@@ -21,17 +23,15 @@ class Split:
     ranked: NDArray[np.intp]
     seed: int
     twin_weight: float = 1.0
-    """Of a pair within a group, which is held out together more often than other pairs are."""
+    """The weight of a pair within a group, which is held out together more often than other pairs are."""
 
 
 def random_splits(groups: NDArray[np.intp], count: int | None, cost: float, rng: "np.random.Generator") -> list[Split]:
-    """Rounds of disjoint folds. Without a `count`, there are fewer of them where each has a `cost` above 1."""
+    """Rounds of disjoint folds of whole groups."""
     total = int(groups.max()) + 1
     share = 1 / 3 if len(groups) >= AMPLE_PROBES else 1 / 4
     held = max(2, min(round(share * total), MAX_RANKED * total // len(groups)))
-    if count is None:
-        across_groups = math.comb(held, 2) * (len(groups) / total) ** 2
-        count = min(max(round(min(WANTED_PAIRS / across_groups, MAX_SPLITS / cost)), MIN_SPLITS), MAX_SPLITS)
+    count = count or _default_count(math.comb(held, 2) * (len(groups) / total) ** 2, cost)
     folds: list[NDArray[np.intp]] = []
     while len(folds) < count:
         folds.extend(rng.permutation(total)[: total // held * held].reshape(-1, held))
@@ -45,13 +45,46 @@ def stronger_splits(
     bests = np.full(groups.max() + 1, np.inf)
     np.minimum.at(bests, groups, losses)
     held = np.isin(groups, np.argsort(bests, kind="stable")[: max(2, round(STRONGER_SHARE * len(bests)))])
-    stronger = np.flatnonzero(losses < losses[~held].min())
+    return _beating(~held, losses, count, rng)
+
+
+def chronological_splits(
+    turns: NDArray[np.intp], count: int | None, cost: float, rng: "np.random.Generator"
+) -> list[Split]:
+    """The checkpoints before a cut select, and those after it are ranked. The cut moves on from split to split."""
+    first, last = _cuts(turns)
+    count = count or _default_count(math.comb(np.count_nonzero(turns >= (first + last) // 2), 2), cost)
+    return [_split(turns >= first + (last - first + 1) * split // count, rng) for split in range(count)]
+
+
+def later_stronger_splits(
+    turns: NDArray[np.intp], losses: NDArray[np.float64], count: int, rng: "np.random.Generator"
+) -> list[Split]:
+    """The checkpoints before the first cut select, with `count` seeds. The later ones that beat them all are ranked."""
+    return _beating(turns < _cuts(turns)[0], losses, count, rng)
+
+
+def _cuts(turns: NDArray[np.intp]) -> tuple[int, int]:
+    total = int(turns.max()) + 1
+    return max(2, round(FIRST_CUT * total)), min(round(LAST_CUT * total), total - 2)
+
+
+def _default_count(pairs_per_split: float, cost: float) -> int:
+    """There are fewer splits where each has a `cost` above 1."""
+    return min(max(round(min(WANTED_PAIRS / pairs_per_split, MAX_SPLITS / cost)), MIN_SPLITS), MAX_SPLITS)
+
+
+def _beating(
+    selecting: NDArray[np.bool_], losses: NDArray[np.float64], count: int, rng: "np.random.Generator"
+) -> list[Split]:
+    stronger = np.flatnonzero(losses < losses[selecting].min())
     return [
-        Split(np.flatnonzero(~held), np.sort(rng.permutation(stronger)[:MAX_RANKED]), _seed(rng)) for _ in range(count)
+        Split(np.flatnonzero(selecting), np.sort(rng.permutation(stronger)[:MAX_RANKED]), _seed(rng))
+        for _ in range(count)
     ]
 
 
-def _split(held: NDArray[np.bool_], rng: "np.random.Generator", twin_weight: float) -> Split:
+def _split(held: NDArray[np.bool_], rng: "np.random.Generator", twin_weight: float = 1.0) -> Split:
     ranked = np.flatnonzero(held)
     if len(ranked) > 2 * MAX_RANKED:  # Large groups would make millions of pairs.
         ranked = np.sort(rng.permutation(ranked)[: 2 * MAX_RANKED])

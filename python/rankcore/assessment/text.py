@@ -3,11 +3,6 @@
 from rankcore.assessment.outcomes import outcomes_of
 from rankcore.assessment.results import Assessment
 
-TITLES = {
-    "all": "models like the probes",
-    "frontier": "the best of them",
-    "stronger": "models stronger than the probes",
-}
 FIGURES = {
     "kendall_distance": "Kendall distance",
     "kendall_tau": "Kendall tau",
@@ -16,7 +11,6 @@ FIGURES = {
 }
 OUTCOMES = {
     "better": "the coreset is better",
-    "likely": "the coreset is probably better",
     "same": "about the same",
     "unclear": "no clear difference",
     "worse": "uniform is better",
@@ -24,13 +18,21 @@ OUTCOMES = {
 
 
 def describe(assessment: Assessment) -> str:
-    related = f" in {assessment.groups:,} groups" if assessment.groups < assessment.probes else ""
+    """Put an assessment into a table of plain text, as `rankcore assess` prints it.
+
+    Args:
+        assessment: The result of `assess`.
+
+    Returns:
+        The figures of each forecast, and whether the coreset differs from a uniform sample beyond their error.
+    """
     outcomes = outcomes_of(assessment)
     lines = [
         f"{assessment.size:,} of {assessment.examples:,} examples by {assessment.method}, cross-validated over "
-        f"{assessment.probes:,} probes{related} (+/- one standard error)"
+        f"{probes_in_words(assessment)} (+/- one standard error)",
+        *chronology_notes(assessment),
     ]
-    for regime, title in TITLES.items():
+    for regime, title in regime_titles(assessment).items():
         if (forecast := assessment.forecasts.get(regime)) is None:
             lines += ["", f"{title}: too few held-out probes differ to tell"]
             continue
@@ -41,3 +43,32 @@ def describe(assessment: Assessment) -> str:
         ]
         lines.append(f"  {'worth':44}{format(forecast.worth, '.2f'):19}({OUTCOMES[outcomes[regime]]})")
     return "\n".join(lines)
+
+
+def regime_titles(assessment: Assessment) -> dict[str, str]:
+    """Name the models that each forecast is for."""
+    if assessment.chronological:
+        return {"all": "later checkpoints", "frontier": "the best checkpoints", "stronger": "stronger checkpoints"}
+    return {
+        "all": "models like the probes",
+        "frontier": "the best models",
+        "stronger": "models stronger than the probes",
+    }
+
+
+def probes_in_words(assessment: Assessment) -> str:
+    if assessment.chronological:
+        runs = "one run" if assessment.groups == 1 else f"{assessment.groups} runs"
+        return f"{assessment.probes:,} checkpoints of {runs}"
+    related = f" in {assessment.groups:,} groups" if assessment.groups < assessment.probes else ""
+    return f"{assessment.probes:,} probes{related}"
+
+
+def chronology_notes(assessment: Assessment) -> list[str]:
+    """Say how the probes were split, if that was not at random."""
+    if not assessment.chronological:
+        return []
+    return [
+        "There are too few groups to hold some out, so earlier checkpoints selected and later ones were ranked.",
+        "The order of the columns was taken for the order of training. The figures say nothing of other runs.",
+    ]

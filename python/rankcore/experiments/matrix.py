@@ -19,7 +19,7 @@ from rankcore._matrix.view import MatrixView
 from rankcore._methods.request import Request
 from rankcore._select.selection import select
 from rankcore.assessment.forecasting import FRONTIER_SHARE, MIN_FRONTIER
-from rankcore.assessment.groups import group_numbers
+from rankcore.assessment.groups import MIN_GROUPS, group_numbers
 from rankcore.experiments.grid import GridPoint
 from rankcore.experiments.plan import Design
 from rankcore.inputs.matching import EntriesLike
@@ -99,6 +99,8 @@ def checked_matrix(
     # Of all methods, "stratified" has a request keep the table's own labels.
     request = Request.checked(losses, method="stratified", higher_is_better=higher_is_better, threads=threads, **axes)
     groups = group_numbers(request, groups)
+    if (count := groups.max() + 1) < MIN_GROUPS:
+        raise ValueError(f"an experiment needs at least {MIN_GROUPS} groups, and has {count}: add unrelated models")
     values = np.asarray(request.view.values)
     view = MatrixView(values if values.ndim == 2 else values.mean(2, np.float64))
     if not np.ptp(finite_summary(view, request.placement.host_kernels())[0]):

@@ -17,12 +17,17 @@ MAX_SIZE = 2**62
 
 @dataclass(frozen=True)
 class Guarantee:
-    """Holds for all the models at once, with probability `confidence` over the draw of the sample."""
+    """A bound on the errors of a uniform sample, which holds for all the models at once.
+
+    Attributes:
+        epsilon: The largest error of a plain mean. A pair whose margin is above twice this keeps its order.
+        score_epsilon: The largest error of a `Coreset.score`. It equals `epsilon`, except for a coreset from an older
+            file, whose scores add an offset.
+        confidence: The probability that the bound holds, over the draw of the sample.
+    """
 
     epsilon: float
-    """Bounds the error of each plain mean. A pair whose margin is above twice this keeps its order."""
     score_epsilon: float
-    """Bounds the error of each `Coreset.score`, which adds an offset."""
     confidence: float
 
 
@@ -34,7 +39,18 @@ def guarantee(
     loss_range: LossRange | None = None,
     confidence: float = 0.95,
 ) -> Guarantee:
-    """`deviation_bound` for a coreset, which must be a uniform sample. Errors need no `loss_range`."""
+    """Apply `deviation_bound` to a coreset.
+
+    Args:
+        coreset: A coreset from `select(method="uniform")`. Any other is refused.
+        models: How many models there are, as for `deviation_bound`.
+        pseudo_dimension: In place of `models`, the pseudo-dimension of the class of loss functions.
+        loss_range: The lowest and highest loss that is possible. A `loss_kind` of "error" needs none.
+        confidence: The probability with which the bound must hold.
+
+    Returns:
+        The errors that no model's mean or score exceeds.
+    """
     if not isinstance(coreset, Coreset):
         raise TypeError(f"coreset must be a Coreset, not {type(coreset).__name__}: for a size, use deviation_bound")
     # A chosen coreset that `refine` has topped up with uniform rows bears that method's name, but is not in order.
@@ -69,16 +85,23 @@ def deviation_bound(
     examples: int | None = None,
     confidence: float = 0.95,
 ) -> float:
-    """With probability `confidence`, no model's mean on a uniform sample is further than this from its full mean.
+    """Bound the error of every model's mean on a uniform sample.
 
     Args:
         size: The size of the sample.
         loss_range: The lowest and highest loss that is possible, not those that were seen.
         models: How many models there are. They must not depend on the sample: where a search proposes candidates from
             earlier scores, count the whole space.
-        pseudo_dimension: In place of `models`, that of the class of loss functions.
+        pseudo_dimension: In place of `models`, the pseudo-dimension of the class of loss functions.
         examples: The size of the full set. It gives the sharper bound for a sample without replacement.
-        confidence: Between 0 and 1.
+        confidence: The probability with which the bound must hold.
+
+    Returns:
+        A distance from the full mean that no model's sample mean exceeds, with probability `confidence`.
+
+    Example:
+        >>> round(deviation_bound(2000, models=1000, loss_range=(0, 1)), 3)
+        0.051
     """
     bound, largest = _upper_bound(loss_range, models, pseudo_dimension, examples, confidence)
     return bound(whole_number("size", size, 1, largest))
@@ -93,20 +116,53 @@ def sufficient_size(
     examples: int | None = None,
     confidence: float = 0.95,
 ) -> int:
-    """The smallest uniform sample whose `deviation_bound` is at most `epsilon`. To keep a margin, pass under half."""
+    """Find the smallest uniform sample whose `deviation_bound` is at most `epsilon`.
+
+    Args:
+        epsilon: The largest error allowed. To keep the sign of a margin, pass less than half of that margin.
+        loss_range: The lowest and highest loss that is possible, not those that were seen.
+        models: How many models there are, as for `deviation_bound`.
+        pseudo_dimension: In place of `models`, the pseudo-dimension of the class of loss functions.
+        examples: The size of the full set. It gives the sharper bound for a sample without replacement.
+        confidence: The probability with which the bound must hold.
+
+    Returns:
+        The size of the sample.
+
+    Example:
+        >>> sufficient_size(0.01, models=1000, loss_range=(0, 1))
+        52984
+    """
     return _first_size(*_upper_bound(loss_range, models, pseudo_dimension, examples, confidence), epsilon)
 
 
 def deviation_floor(size: int, *, loss_range: LossRange, pseudo_dimension: int, confidence: float = 0.95) -> float:
-    """No bound from the pseudo-dimension alone can be below this, for the mean of independent draws.
+    """Compute how low a bound from the pseudo-dimension alone could be, for the mean of independent draws.
 
-    On the worst class, the deviation is above it with probability at least `1 - confidence`. 0 says nothing.
+    Args:
+        size: How many examples are drawn.
+        loss_range: The lowest and highest loss that is possible, not those that were seen.
+        pseudo_dimension: The pseudo-dimension of the class of loss functions.
+        confidence: The probability with which the bound must hold.
+
+    Returns:
+        A deviation that the worst class exceeds with probability at least `1 - confidence`. A floor of 0 says nothing.
     """
     return _lower_bound(loss_range, pseudo_dimension, confidence)(whole_number("size", size, 1, MAX_SIZE))
 
 
 def necessary_size(epsilon: float, *, loss_range: LossRange, pseudo_dimension: int, confidence: float = 0.95) -> int:
-    """Every smaller number of independent draws has a `deviation_floor` above `epsilon`."""
+    """Find how many independent draws the worst class of models needs, to stay within `epsilon`.
+
+    Args:
+        epsilon: The largest error allowed.
+        loss_range: The lowest and highest loss that is possible, not those that were seen.
+        pseudo_dimension: The pseudo-dimension of the class of loss functions.
+        confidence: The probability with which the bound must hold.
+
+    Returns:
+        A size such that every smaller one has a `deviation_floor` above `epsilon`.
+    """
     floor = _lower_bound(loss_range, pseudo_dimension, confidence)
     # The floor may rise before it falls.
     return _first_size(lambda size: min(floor(1), floor(size)), MAX_SIZE, epsilon)

@@ -1,15 +1,18 @@
 """How a coreset is spread over the classes."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rankcore._coreset.coreset import Coreset
 from rankcore._matrix.arrays import annotation, without_objects
 from rankcore._matrix.view import BLOCK_CELLS
 from rankcore.assessment.plots import style
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MAX_NAMED = 20
 MAX_STEPS = 500
@@ -17,13 +20,22 @@ MAX_STEPS = 500
 
 @dataclass(frozen=True, eq=False)
 class ClassShares:
+    """How the full set and a coreset are spread over the classes.
+
+    Attributes:
+        names: The classes, in ascending order.
+        full: Each class's share of the full set.
+        picked: Its share of the coreset's examples.
+        weighted: Its share of the coreset's weight.
+    """
+
     names: NDArray[Any]
     full: NDArray[np.float64]
     picked: NDArray[np.float64]
     weighted: NDArray[np.float64]
 
     @classmethod
-    def of(cls, coreset: Coreset, labels: Any) -> Self:
+    def of(cls, coreset: Coreset, labels: ArrayLike) -> Self:
         labels = annotation("labels", labels, coreset.n, "examples")
         blocks = (without_objects(labels[start : start + BLOCK_CELLS]) for start in range(0, coreset.n, BLOCK_CELLS))
         seen, tallies = zip(*(np.unique(block, return_counts=True) for block in blocks), strict=True)
@@ -34,12 +46,20 @@ class ClassShares:
         return cls(names, counts / coreset.n, picked / len(coreset), weighted.astype(np.float64))
 
 
-def classes(coreset: Coreset, labels: Any) -> Any:
-    """Each class's share of the full set, of the coreset's examples and of its weight. `labels` covers all rows."""
+def classes(coreset: Coreset, labels: ArrayLike) -> "Figure":
+    """Plot each class's share of the full set, of the coreset's examples and of its weight.
+
+    Args:
+        coreset: The coreset to show.
+        labels: The class of every example in the full set, in the order of its rows.
+
+    Returns:
+        A figure with bars for each class, or with sorted curves if there are more than 20 classes.
+    """
     return draw_shares(ClassShares.of(coreset, labels))
 
 
-def draw_shares(shares: ClassShares) -> Any:
+def draw_shares(shares: ClassShares) -> "Figure":
     series = {"full set": (shares.full, style.PALE), "coreset's examples": (shares.picked, style.CORESET)}
     if not np.allclose(shares.picked, shares.weighted):
         series["coreset's weight"] = shares.weighted, style.WARNING

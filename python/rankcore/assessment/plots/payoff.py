@@ -1,15 +1,27 @@
 """The break-even plot."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rankcore.assessment.costs import BreakEven
 from rankcore.assessment.plots import style
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-def total_cost(against_full: BreakEven, against_uniform: BreakEven | None = None, *, unit: str = "seconds") -> Any:
-    """A search's cost against its number of candidates, from `break_even` without `worth`, and with it."""
+
+def total_cost(against_full: BreakEven, against_uniform: BreakEven | None = None, *, unit: str = "seconds") -> "Figure":
+    """Plot a search's cost against its number of candidates.
+
+    Args:
+        against_full: The result of `break_even` without `worth`.
+        against_uniform: Its result with `worth`, which adds a line for a uniform sample.
+        unit: What the axis calls the unit of cost.
+
+    Returns:
+        A figure with a line for each way to evaluate, and the break-even points.
+    """
     rivals = [("full set", against_full, style.WARNING, "-")]
     if against_uniform is not None:
         rivals.append(("uniform sample", against_uniform, style.UNIFORM, "--"))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,14 +11,22 @@ from rankcore.assessment.bounds import measure_deviation
 from rankcore.assessment.plots import style
 from rankcore.assessment.results import Assessment, Estimate
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 MARGIN_BINS = 24
 LOG_SCALE_RATIO = 50
 
 
-def distortion(assessments: Iterable[Assessment], regime: str = "all") -> Any:
-    """Kendall distance against size, with a line for each method among `assessments` and one for uniform samples.
+def distortion(assessments: Iterable[Assessment], regime: str = "all") -> "Figure":
+    """Plot the Kendall distance against the size of the subset.
 
-    `regime` is "all", "frontier" or "stronger". Bars are one standard error.
+    Args:
+        assessments: Results of `assess` or `assess_sizes`, for any sizes and methods.
+        regime: The forecast to show: "all", "frontier" or "stronger".
+
+    Returns:
+        A figure with a line for each method and one for uniform samples. Its bars are one standard error.
     """
     one_of("regime", regime, ("all", "frontier", "stronger"))
     curves: dict[str, dict[int, Estimate]] = {}
@@ -53,10 +61,18 @@ def distortion(assessments: Iterable[Assessment], regime: str = "all") -> Any:
     return style.finished(panel)
 
 
-def scores(assessment: Assessment) -> Any:
-    """Subset against full scores, with a point for each time that a probe was held out."""
+def scores(assessment: Assessment) -> "Figure":
+    """Plot the held-out probes' subset scores against their full scores.
+
+    Args:
+        assessment: The result of `assess`.
+
+    Returns:
+        A figure with a point for each time that a probe was held out.
+    """
     panel = style.new_panel("score on the full set", "score on the coreset")
-    kinds = {"all": ("held out at random", style.CORESET, "o"), "stronger": ("stronger", style.WARNING, "^")}
+    held_out = "later checkpoints" if assessment.chronological else "held out at random"
+    kinds = {"all": (held_out, style.CORESET, "o"), "stronger": ("stronger", style.WARNING, "^")}
     for regime, (label, colour, marker) in kinds.items():
         if forecast := assessment.forecasts.get(regime):
             points = np.hstack([(each.full_scores, each.subset_scores) for each in forecast.held_out])
@@ -76,8 +92,15 @@ def largest_margin_error(assessment: Assessment) -> float:
     return 2 * max(measure_deviation(each.subset_scores, each.full_scores, centre=True).epsilon for each in held_out)
 
 
-def margins(assessment: Assessment) -> Any:
-    """The full margins of held-out pairs, by whether the coreset kept their order. Exact ties are left out."""
+def margins(assessment: Assessment) -> "Figure":
+    """Plot the full margins of held-out pairs, by whether the coreset kept their order.
+
+    Args:
+        assessment: The result of `assess`.
+
+    Returns:
+        A figure with a stacked histogram. Pairs that tie on the full set are left out.
+    """
     pairs = []
     for each in assessment.all.held_out:
         both, (first, second) = np.array([each.full_scores, each.subset_scores]), np.triu_indices(len(each.probes), 1)

@@ -1,8 +1,11 @@
 """What the plots share."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rankcore._util import extras
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 CORESET, UNIFORM, WARNING, PALE, INK = "#0b62a4", "#59636e", "#c8500a", "#b9c2cc", "#1f2328"
 OTHERS = ("#c8500a", "#1a8a62", "#a2549b", "#9a7d0a", "#3aa0c9")
@@ -31,9 +34,10 @@ def percent_ticks(axis: Any) -> None:
     axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
 
 
-def finished(panel: Any) -> Any:
-    panel.figure.legend(loc="outside upper center", ncols=2, frameon=False)
-    return panel.figure
+def finished(panel: Any) -> "Figure":
+    figure: Figure = panel.figure
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    return figure
 
 
 def roughly(count: int) -> str:

@@ -11,8 +11,9 @@ from rankcore._methods.request import Request
 from rankcore._util.arguments import one_of
 from rankcore.assessment.costs import BreakEven, Costs, break_even, timed
 from rankcore.assessment.forecasting import assess_request
+from rankcore.assessment.outcomes import outcomes_of
 from rankcore.assessment.plots.balance import ClassShares
-from rankcore.assessment.report.verdict import AHEAD, Verdict, judge
+from rankcore.assessment.report.verdict import Verdict, judge
 from rankcore.assessment.results import Assessment
 
 SIZE_FACTORS = (1 / 8, 1 / 4, 1 / 2, 2, 4)
@@ -20,20 +21,35 @@ SIZE_FACTORS = (1 / 8, 1 / 4, 1 / 2, 2, 4)
 
 @dataclass(frozen=True, eq=False)
 class Findings:
+    """Everything that the report shows.
+
+    Attributes:
+        verdict: How the coreset compares with a uniform sample, in words.
+        coreset: The coreset that `select` gives on all the probes.
+        assessment: The result of `assess` at the coreset's size.
+        curves: The assessments of every size and method, the reported method first.
+        classes: Each class's share of the full set and of the coreset, or None without labels.
+        costs: The costs that were given, with the time of the selection. If None, the break-evens count evaluations.
+        against_full: The break-even against a search on the full set.
+        against_uniform: The break-even against a uniform sample that ranks as well. That sample is larger than the
+            coreset only if the coreset is clearly better on models like the probes.
+    """
+
     verdict: Verdict
     coreset: Coreset
-    """Selected on all probes, as `select` would."""
     assessment: Assessment = field(repr=False)
     curves: tuple[Assessment, ...] = field(repr=False)
-    """Every size of every method, the reported method first."""
     classes: ClassShares | None = field(repr=False)
     costs: Costs | None
     against_full: BreakEven
     against_uniform: BreakEven
-    """At a worth of 1 unless the coreset is ahead. Without `costs`, the unit is one example's evaluation."""
 
     def as_dict(self) -> dict[str, Any]:
-        """The verdict and the figures behind it, as plain JSON values."""
+        """Convert the findings to plain JSON values, as `rankcore report --json` prints them.
+
+        Returns:
+            The verdict, the assessment, the costs and both break-evens, by name.
+        """
         return {
             **{name: asdict(getattr(self, name)) for name in ("verdict", "against_full", "against_uniform")},
             "costs": self.costs and asdict(self.costs),
@@ -93,6 +109,7 @@ def examine(
     coreset, seconds = timed(lambda: request.select(size, progress))
     costs = costs and replace(costs, selection=costs.selection or seconds)
     priced, shape = costs or Costs(evaluation=1), {"examples": examples, "size": size, "probes": assessment.probes}
+    is_ahead = outcomes_of(assessment)["all"] == "better"
     return Findings(
         verdict=verdict,
         coreset=coreset,
@@ -101,5 +118,5 @@ def examine(
         classes=None if labels is None else ClassShares.of(coreset, labels),
         costs=costs,
         against_full=break_even(priced, **shape),
-        against_uniform=break_even(priced, **shape, worth=assessment.worth if verdict.outcome in AHEAD else 1),
+        against_uniform=break_even(priced, **shape, worth=assessment.worth if is_ahead else 1),
     )

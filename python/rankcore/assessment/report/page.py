@@ -22,6 +22,9 @@ from rankcore.assessment.plots.ranking import largest_margin_error
 from rankcore.assessment.plots.style import roughly, shortened
 from rankcore.assessment.report.findings import Findings, examine, labels_for
 from rankcore.assessment.results import Estimate
+from rankcore.assessment.text import probes_in_words, regime_titles
+from rankcore.inputs.matching import EntriesLike
+from rankcore.inputs.opening import LossesLike
 
 SUFFIXES = (".html", ".htm")
 LISTED_PROBES = 8
@@ -30,12 +33,12 @@ _drawing = ForkSafeLock()  # matplotlib's settings belong to the whole process.
 
 
 def write_report(
-    losses: Any,
+    losses: LossesLike,
     size: int,
     path: PathLike,
     *,
-    groups: Any = None,
-    labels: Any = None,
+    groups: EntriesLike | None = None,
+    labels: EntriesLike | None = None,
     costs: Costs | None = None,
     method: str = "quadrature",
     sizes: Iterable[int] | None = None,
@@ -53,7 +56,8 @@ def write_report(
         path: An .html file. If anything fails, a file already there stays as it was.
         groups: Which probes are related, as for `assess`.
         labels: Each example's class, for the histogram and the stratified baseline.
-        costs: In seconds. A `selection` of 0 is measured here. Without costs, only evaluations are counted.
+        costs: What each step costs, in seconds. A `selection` of 0 is measured here.
+            Without costs, only evaluations are counted.
         method: As for `select`.
         sizes: Other sizes to assess. By default, from an eighth of `size` to four times it.
         baselines: Methods to draw beside uniform. By default "top-variance", and "stratified" if there are labels.
@@ -61,6 +65,18 @@ def write_report(
         title: What the page calls the data.
         progress: Whether to show a bar. By default it shows on a terminal, after a second.
         **options: Those of `select`. The method's own do not reach the baselines.
+
+    Returns:
+        What the page shows, with the verdict and the coreset itself.
+
+    Example:
+        >>> import tempfile
+        >>> import numpy as np
+        >>> errors = np.random.default_rng(0).random((2000, 12)) < np.linspace(0.1, 0.5, 12)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     findings = write_report(errors, 200, f"{folder}/report.html", sizes=[], baselines=[], splits=4)
+        >>> len(findings.coreset)
+        200
     """
     check_destination(path, SUFFIXES)
     if not isinstance(costs, Costs | None):
@@ -80,6 +96,8 @@ def write_report(
     page = template.render(
         **vars(findings),
         title=title,
+        probes=probes_in_words(findings.assessment),
+        regimes=regime_titles(findings.assessment),
         figures={name: _inline_svg(name, figure) for name, figure in _figures(findings).items()},
         margin_error=largest_margin_error(findings.assessment),
         misjudged=_misjudged(findings),

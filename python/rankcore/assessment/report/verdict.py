@@ -2,27 +2,41 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from rankcore.assessment.outcomes import Outcome, outcomes_of
+from rankcore.assessment.outcomes import Outcome, is_clearly_ahead, outcomes_of
 from rankcore.assessment.results import Assessment
+from rankcore.assessment.text import chronology_notes, probes_in_words, regime_titles
 
 POOR_TAU = 0.6
 FEW_GROUPS = 16
-AHEAD = ("better", "likely")
 HEADLINES = {
     "better": "The coreset ranks better than uniform sampling.",
-    "likely": "The coreset probably ranks better than uniform sampling.",
     "same": "Uniform sampling would do as well.",
     "unclear": "Uniform sampling would do as well, as far as these probes can tell.",
-    "worse": "Uniform sampling would do as well or better.",
+    "worse": "The coreset ranks worse than uniform sampling.",
 }
-MODELS = {"frontier": "the best models", "stronger": "models stronger than the probes"}
+COMPARISONS = {
+    "better": "it is better than",
+    "same": "it is about as good as",
+    "unclear": "these probes cannot tell it from",
+    "worse": "it is worse than",
+}
 
 
 @dataclass(frozen=True)
 class Verdict:
-    outcome: Outcome
-    """Beside a uniform sample of the same size, on models like the probes."""
+    """How a coreset compares with a uniform sample of the same size. `str` gives the whole text.
+
+    Attributes:
+        outcome: "better" if it gains on every kind of model, and "mixed" if it gains overall, but no gain is shown for
+            the best or the stronger models. "same", "unclear" and "worse" concern models like the probes.
+        headline: The outcome in one sentence.
+        evidence: The figures behind the headline.
+        notes: What else a reader should know, such as where the headline does not hold.
+    """
+
+    outcome: Outcome | Literal["mixed"]
     headline: str
     evidence: str
     notes: tuple[str, ...]
@@ -35,39 +49,46 @@ def judge(assessment: Assessment, rivals: Sequence[Assessment] = ()) -> Verdict:
     """`rivals` are the other methods at the same size."""
     if assessment.size == assessment.examples:
         return Verdict("same", "The coreset is the full set.", "It ranks exactly, and saves nothing.", ())
-    outcomes = outcomes_of(assessment)
+    outcomes, titles = outcomes_of(assessment), regime_titles(assessment)
+    overall = outcomes["all"]
+    ranked = titles["all"] if assessment.chronological else "held-out probes"
     evidence = (
         f"On {assessment.size:,} of {assessment.examples:,} examples, it put {assessment.kendall_distance:.1%} of the "
-        f"pairs of held-out probes in the wrong order, and a uniform sample {assessment.uniform_kendall_distance:.1%}."
+        f"pairs of {ranked} in the wrong order, and a uniform sample {assessment.uniform_kendall_distance:.1%}."
     )
-    if outcomes["all"] == "better":
+    if overall == "better":
         evidence += f" A uniform sample needs about {assessment.worth:.1f} times as many examples to do as well."
-    elif outcomes["all"] == "likely":
-        evidence += f" That is worth {assessment.worth:.1f} times the examples, but more probes would make it surer."
-    notes = [*_accuracy_notes(assessment), *_regime_notes(assessment, outcomes), *_rival_notes(assessment, rivals)]
-    if assessment.groups < FEW_GROUPS:
-        counted = "probes" if assessment.groups == assessment.probes else "groups of probes"
-        notes.append(f"With only {assessment.groups} {counted}, every figure here is rough. Aim for 32 or more.")
-    return Verdict(outcomes["all"], HEADLINES[outcomes["all"]], evidence, tuple(notes))
+    elif overall == "unclear":
+        evidence += " That is too little evidence for a call either way."
+    notes = [*chronology_notes(assessment), *_accuracy_notes(assessment), *_regime_notes(assessment, outcomes)]
+    notes += [
+        f"The method {rival.method} did better, with {rival.kendall_distance:.1%} of pairs in the wrong order."
+        for rival in rivals
+        if is_clearly_ahead(rival, assessment)
+    ]
+    if (assessment.probes if assessment.chronological else assessment.groups) < FEW_GROUPS:
+        wanted = "groups" if assessment.groups < assessment.probes and not assessment.chronological else "of them"
+        notes.append(f"With only {probes_in_words(assessment)}, every figure is rough. Aim for 32 or more {wanted}.")
+    without_gain = [title for regime, title in titles.items() if outcomes.get(regime) != "better"]
+    if overall == "better" and without_gain:
+        headline = (
+            f"The coreset beats uniform sampling overall, but shows no clear gain for {' or '.join(without_gain)}."
+        )
+        return Verdict("mixed", headline, evidence, tuple(notes))
+    return Verdict(overall, HEADLINES[overall], evidence, tuple(notes))
 
 
 def _regime_notes(assessment: Assessment, outcomes: dict[str, Outcome]) -> list[str]:
-    """Only where the headline would mislead."""
-    notes = []
-    for regime, models in MODELS.items():
-        forecast = assessment.forecasts.get(regime)
-        if forecast is None:
+    """Report the models for which the overall outcome would mislead."""
+    notes, overall = [], outcomes["all"]
+    for regime, models in regime_titles(assessment).items():
+        if (forecast := assessment.forecasts.get(regime)) is None:
             notes.append(f"These probes give no forecast for {models}.")
-            continue
-        outcome, overall = outcomes[regime], outcomes["all"]
-        surprises = ("same", "unclear", "worse") if overall in AHEAD else ("better", "worse")
-        if outcome in surprises and outcome != overall:
-            leaning = "may be worse than" if forecast.worth.value < 1 else "is not clearly better than"
-            # These rest on few pairs, so good news is not stated as a fact.
-            how = {"better": "may be better than", "worse": "is worse than"}.get(outcome, leaning)
+        elif (outcome := outcomes[regime]) != overall and {outcome, overall} & {"better", "worse"}:
             notes.append(
-                f"Among {models} it {how} a uniform sample: {forecast.coreset.kendall_distance.value:.1%} "
-                f"of pairs in the wrong order, against {forecast.uniform.kendall_distance.value:.1%}."
+                f"Among {models}, {COMPARISONS[outcome]} a uniform sample: "
+                f"{forecast.coreset.kendall_distance.value:.1%} of pairs in the wrong order, "
+                f"against {forecast.uniform.kendall_distance.value:.1%}."
             )
     return notes
 
@@ -84,12 +105,3 @@ def _accuracy_notes(assessment: Assessment) -> list[str]:
             "shortlist with the subset, and evaluate the finalists on more examples."
         ]
     return []
-
-
-def _rival_notes(assessment: Assessment, rivals: Sequence[Assessment]) -> list[str]:
-    own = assessment.all.coreset.kendall_distance
-    return [
-        f"The method {rival.method} did better, with {rival.kendall_distance:.1%} of pairs in the wrong order."
-        for rival in rivals
-        if outcomes_of(rival)["all"] in AHEAD and own.value - rival.kendall_distance > own.standard_error
-    ]
