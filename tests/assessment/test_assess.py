@@ -11,6 +11,7 @@ from rankcore import metrics
 from rankcore._matrix.view import MatrixView
 from rankcore._methods.request import Request
 from rankcore.assessment import HeldOut, describe, sample
+from rankcore.assessment.outcomes import outcomes_of
 from rankcore.assessment.pooling import Pairs
 from rankcore.assessment.splits import Split
 from rankcore.cli import main
@@ -57,6 +58,24 @@ def test_noise_near_chance_is_within_the_standard_error_of_worth():
     ]
     strays = [abs(np.log(each.value)) > 2 * each.standard_error / each.value + 1e-9 for each in worths]
     assert np.mean(strays) < 0.1
+
+
+def test_a_selector_no_better_than_uniform_is_hardly_ever_called_better_or_worse(fashion_errors):
+    outcomes = [
+        outcome
+        for seed in range(5)
+        for result in rankcore.assess_sizes(
+            fashion_errors[:3000, 32 * seed : 32 * seed + 32],
+            [30, 100, 300, 1000],
+            method="stratified",
+            labels=np.random.default_rng(seed).integers(2, size=3000),
+            splits=12,
+            seed=seed,
+        )
+        for outcome in outcomes_of(result).values()
+    ]
+    assert len(outcomes) == 60
+    assert np.isin(outcomes, ["better", "worse"]).mean() <= 0.05
 
 
 def test_a_fit_to_the_probes_is_not_taken_for_a_forecast():

@@ -175,12 +175,12 @@ def test_a_baseline_is_called_better_only_beyond_the_error(written, own, named):
     ) == named
 
 
-def test_on_noise_uniform_does_as_well(tmp_path, without_plots):
+def test_on_noise_no_gain_is_shown(tmp_path, without_plots):
     noise = np.random.default_rng(0).random((2000, 18))
     findings = write_report(noise, 50, tmp_path / "r.html", **{**QUICK, "splits": 12})
     text = Page(tmp_path / "r.html").text
     assert findings.against_uniform.candidates is None
-    for phrase in ("Uniform sampling would do as well", "ranking is poor", "No labels", "no costs were given"):
+    for phrase in ("no clear gain over uniform sampling", "ranking is poor", "No labels", "no costs were given"):
         assert phrase in text
 
 

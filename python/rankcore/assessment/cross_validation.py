@@ -63,10 +63,10 @@ class CrossValidation:
         cost = rows_needed(self._view, request.method, 0) / UNSAMPLED_ROWS
         losses = self.sign * self.full_scores
         if self.chronological:
-            turns = training_order(groups, request.named_probes)
-            self.clusters = turns * min(MAX_STRETCHES, request.named_probes) // request.named_probes
-            self.splits = chronological_splits(turns, splits, cost, rng)
-            self.stronger = later_stronger_splits(turns, losses, len(self.splits) // 6 + 2, rng)
+            steps = training_order(groups, request.named_probes)
+            self.clusters = steps * min(MAX_STRETCHES, request.named_probes) // request.named_probes
+            self.splits = chronological_splits(steps, splits, cost, rng)
+            self.stronger = later_stronger_splits(steps, losses, len(self.splits) // 6 + 2, rng)
             if not np.ptp(losses[self.splits[0].ranked]):
                 raise ValueError("the later checkpoints all have the same mean: add checkpoints that differ")
         else:

@@ -29,7 +29,7 @@ def group_numbers(request: Request, groups: Any) -> NDArray[np.intp]:
 
 
 def training_order(runs: NDArray[np.intp], probes: int) -> NDArray[np.intp]:
-    """Each column's turn, from 0, if every run's checkpoints stand in the order of training and the runs keep pace."""
+    """Number the checkpoints of all runs from 0, by how far each is through its own run's columns."""
     fidelities = len(runs) // probes
     runs, progress = runs[::fidelities], np.empty(probes)
     for run, length in enumerate(np.bincount(runs)):

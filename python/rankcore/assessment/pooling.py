@@ -91,8 +91,9 @@ class Pairs:
 
         own = self._tallies(self._signs, np.abs(self._signs))[:, DISTANCE]
         logs = self._pairs.estimate(np.column_stack([own, uniform_distances]), log_size)
-        # Where the curve is flat or ends, leaving a probe out barely moves the match, however weak the evidence. So the
-        # error also spans the sizes, on the way to the coreset's own, that a paired test cannot tell from the match.
+        # Where the uniform curve is flat or ends, leaving a probe out barely moves the matching size, however weak the
+        # evidence. So the error is raised to cover every size between the matching one and the coreset's own at which a
+        # paired test cannot tell a uniform sample from the coreset.
         gaps, errors = self._pairs.jackknife(
             np.column_stack([self._weights, uniform_distances - own[:, None]]),
             lambda totals: totals[:, 1:] / totals[:, :1],

@@ -49,23 +49,23 @@ def stronger_splits(
 
 
 def chronological_splits(
-    turns: NDArray[np.intp], count: int | None, cost: float, rng: "np.random.Generator"
+    steps: NDArray[np.intp], count: int | None, cost: float, rng: "np.random.Generator"
 ) -> list[Split]:
     """The checkpoints before a cut select, and those after it are ranked. The cut moves on from split to split."""
-    first, last = _cuts(turns)
-    count = count or _default_count(math.comb(np.count_nonzero(turns >= (first + last) // 2), 2), cost)
-    return [_split(turns >= first + (last - first + 1) * split // count, rng) for split in range(count)]
+    first, last = _cuts(steps)
+    count = count or _default_count(math.comb(np.count_nonzero(steps >= (first + last) // 2), 2), cost)
+    return [_split(steps >= first + (last - first + 1) * split // count, rng) for split in range(count)]
 
 
 def later_stronger_splits(
-    turns: NDArray[np.intp], losses: NDArray[np.float64], count: int, rng: "np.random.Generator"
+    steps: NDArray[np.intp], losses: NDArray[np.float64], count: int, rng: "np.random.Generator"
 ) -> list[Split]:
     """The checkpoints before the first cut select, with `count` seeds. The later ones that beat them all are ranked."""
-    return _beating(turns < _cuts(turns)[0], losses, count, rng)
+    return _beating(steps < _cuts(steps)[0], losses, count, rng)
 
 
-def _cuts(turns: NDArray[np.intp]) -> tuple[int, int]:
-    total = int(turns.max()) + 1
+def _cuts(steps: NDArray[np.intp]) -> tuple[int, int]:
+    total = int(steps.max()) + 1
     return max(2, round(FIRST_CUT * total)), min(round(LAST_CUT * total), total - 2)
 
 

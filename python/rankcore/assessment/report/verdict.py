@@ -13,13 +13,13 @@ FEW_GROUPS = 16
 HEADLINES = {
     "better": "The coreset ranks better than uniform sampling.",
     "same": "Uniform sampling would do as well.",
-    "unclear": "Uniform sampling would do as well, as far as these probes can tell.",
+    "unclear": "These probes show no clear gain over uniform sampling.",
     "worse": "The coreset ranks worse than uniform sampling.",
 }
 COMPARISONS = {
     "better": "it is better than",
     "same": "it is about as good as",
-    "unclear": "these probes cannot tell it from",
+    "unclear": "there is too little evidence to tell it from",
     "worse": "it is worse than",
 }
 
