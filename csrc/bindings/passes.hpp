@@ -19,7 +19,6 @@ inline PoolRule to_pool_rule(const py::handle& python_rule) {
           number("unsolved_weight"),
           number("base_interest"),
           number("mass_limit"),
-          number("typical_difficulty"),
           python_rule.attr("rate").cast<double>(),
           python_rule.attr("seed").cast<uint64_t>()};
 }
@@ -32,11 +31,10 @@ inline py::tuple from_summary(Summary&& summary) {
 inline py::tuple from_pool_scan(PoolScan&& scan) {
   using namespace pybind11::literals;
   const auto record =
-      py::dtype::from_args(py::dict("names"_a = py::make_tuple("row", "draw", "mass", "stratum"),
-                                    "formats"_a = py::make_tuple("i8", "f8", "f4", "u1"), "aligned"_a = true));
+      py::dtype::from_args(py::dict("names"_a = py::make_tuple("row", "draw", "mass"),
+                                    "formats"_a = py::make_tuple("i8", "f8", "f4"), "aligned"_a = true));
   return py::make_tuple(to_array(std::move(scan.candidates), record),
-                        Array<int64_t>(kStrata, scan.histogram.stratum_mass) * py::float_(kMassUnit),
-                        Array<double>(3, &scan.totals.spread));
+                        Array<double>(sizeof scan.totals / sizeof(double), &scan.totals.spread));
 }
 
 }  // namespace rankcore

@@ -1,6 +1,6 @@
 #include "bindings/cpu_kernels.hpp"
 #include "bindings/passes.hpp"
-#include "core/balanced_selection.hpp"
+#include "core/balanced_sample.hpp"
 #include "cpu/forward_selection.hpp"
 #include "cpu/passes.hpp"
 
@@ -87,18 +87,12 @@ py::array forward(const CpuKernels& kernels, const Array<float>& features, const
   }));
 }
 
-py::array balanced(const CpuKernels& kernels, const Array<float>& features, const Array<double>& noise,
-                   const Array<double>& target, const Array<int64_t>& bounds,
-                   py::array_t<double, py::array::c_style> totals) {
-  const int dimensions = static_cast<int>(target.size());
-  require(features.size() == noise.size() * dimensions && totals.size() == dimensions + 1,
-          "features do not fit the target");
-  require(bounds.size() >= 2 && bounds.at(bounds.size() - 2) < noise.size(), "the last group is empty");
-  require_indices(bounds, noise.size() + 1);
-  double* sums = totals.mutable_data();
-  return to_array(kernels.run([&](const Context&) {
-    return balanced_selection(features.data(), noise.data(), dimensions, target.data(), bounds.data(),
-                              bounds.size() - 1, sums, sums[dimensions]);
+py::array balanced(const CpuKernels& kernels, const Array<double>& chances, const Array<int8_t>& features,
+                   uint64_t seed) {
+  require(features.ndim() == 2 && features.shape(0) == chances.size(), "features must have a row for each chance");
+  return to_array(kernels.run([&](const Context& context) {
+    return balanced_sample(chances.data(), features.data(), chances.size(), static_cast<int>(features.shape(1)), seed,
+                           context.team.monitor());
   }));
 }
 
@@ -115,7 +109,7 @@ void bind_selection(py::class_<CpuKernels>& kernels) {
   kernels.def("scan_part", scan_part, "view"_a, "first_row"_a, "best_first"_a, "rule"_a);
   kernels.def("top_part", top_part, "view"_a, "first_row"_a, "best_first"_a, "field"_a, "count"_a, "seed"_a);
   kernels.def("forward_selection", forward, "features"_a, "target"_a, "count"_a);
-  kernels.def("balanced_selection", balanced, "features"_a, "noise"_a, "target"_a, "bounds"_a, "totals"_a.noconvert());
+  kernels.def("balanced_sample", balanced, "chances"_a, "features"_a, "seed"_a);
 }
 
 }  // namespace rankcore

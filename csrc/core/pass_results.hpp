@@ -19,7 +19,6 @@ struct Summary {
 
 struct PoolScan {
   std::vector<Candidate> candidates;  // In row order.
-  PoolHistogram histogram;
   ProfileTotals totals;
 };
 

@@ -42,9 +42,9 @@ struct KernelTable {
   // Writes field f of the k-th row to profiles[f * stride + k].
   void (*profile_rows)(const Matrix&, RowSet, const int* best_first, float* profiles, int64_t stride, float* scratch);
 
-  // Adds a run of rows to the histogram, sets the totals, and returns the number of candidates written.
-  int64_t (*scan_pool)(const Matrix&, RowSet, const int* best_first, const PoolRule&, PoolHistogram&, ProfileTotals&,
-                       Candidate*, float* scratch);
+  // Sets the totals of a run of rows, and returns the number of candidates written.
+  int64_t (*scan_pool)(const Matrix&, RowSet, const int* best_first, const PoolRule&, ProfileTotals&, Candidate*,
+                       float* scratch);
 
   // Applies a rank-one update to a run of rows, and returns the first with the largest gain.
   BestRow (*forward_step)(const ForwardState&, RowSet, const ForwardStep&);

@@ -96,21 +96,17 @@ PoolScan scan_pool(const Context& context, const Matrix& matrix, const int* best
   const Blocks blocks{{0, matrix.rows}, kPassBlockRows};
   const PerMember<float> scratch(context.team, scratch_floats(matrix));
   const PerMember<Candidate> found(context.team, kPassBlockRows);
-  std::vector<PoolHistogram> histograms(context.team.size());
   std::vector<ProfileTotals> totals(blocks.count());
   std::vector<std::vector<Candidate>> candidates(blocks.count());
   context.team.run_with_progress(blocks.count(), [&](int64_t block, int member) {
-    const int64_t count = context.kernels.scan_pool(matrix, blocks[block], best_first, rule, histograms[member],
-                                                    totals[block], found[member], scratch[member]);
+    const int64_t count = context.kernels.scan_pool(matrix, blocks[block], best_first, rule, totals[block],
+                                                    found[member], scratch[member]);
     candidates[block].assign(found[member], found[member] + count);
   });
 
   if (block_totals) std::copy(totals.begin(), totals.end(), block_totals);
 
   PoolScan scan{};
-  for (const auto& part : histograms) {
-    for (int k = 0; k < kStrata; ++k) scan.histogram.stratum_mass[k] += part.stratum_mass[k];
-  }
   size_t count = 0;
   for (const auto& part : candidates) count += part.size();
   scan.candidates.reserve(count);

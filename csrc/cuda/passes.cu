@@ -65,17 +65,15 @@ struct Staging {
   const int* best_first;
   int tile_rows, pitch;  // An odd pitch keeps the threads in different banks.
 
-  static constexpr size_t kOffset = sizeof(PoolHistogram);
-
   static Staging plan(const Matrix& matrix, RowSet rows, const int* best_first) {
-    const int pitch = matrix.columns | 1, fitting = static_cast<int>((kSharedBytes - kOffset) / sizeof(float)) / pitch;
+    const int pitch = matrix.columns | 1, fitting = static_cast<int>(kSharedBytes / sizeof(float)) / pitch;
     if (fitting < 1) throw std::invalid_argument("too many probes for the GPU");
     return {matrix, rows, best_first, fitting >= kWarp ? lesser(fitting / kWarp * kWarp, kBlockThreads) : fitting,
             pitch};
   }
 
   Launch launch() const {
-    const size_t bytes = kOffset + sizeof(float) * tile_rows * pitch;
+    const size_t bytes = sizeof(float) * tile_rows * pitch;
     return {lesser(ceil_div(rows.count, tile_rows), kMaxBlocks), kBlockThreads,
             greater(bytes, kBlockThreads * sizeof(ProfileTotals))};
   }
@@ -83,7 +81,7 @@ struct Staging {
   // Calls visit(position, profile) for each of this thread's rows.
   template <class Visitor>
   __device__ __forceinline__ void for_each_profile(Visitor visit) const {
-    float* tile = shared_as<float>(kOffset);
+    float* tile = shared_as<float>();
     const bool by_column = llabs(matrix.row_stride) < llabs(matrix.column_stride);
     for (int64_t start = int64_t{blockIdx.x} * tile_rows; start < rows.count; start += int64_t{gridDim.x} * tile_rows) {
       const unsigned count = static_cast<unsigned>(lesser<int64_t>(tile_rows, rows.count - start));
@@ -115,25 +113,20 @@ RANKCORE_KERNEL write_profiles(const Staging staging, float* profiles) {
   });
 }
 
-// `counters` holds the histogram, and then the number of candidates, which may pass the capacity.
-RANKCORE_KERNEL scan_rows(const Staging staging, const PoolRule rule, Counter* counters, ProfileTotals* block_totals,
+// `found` counts the candidates, and may pass the capacity.
+RANKCORE_KERNEL scan_rows(const Staging staging, const PoolRule rule, Counter* found, ProfileTotals* block_totals,
                           Candidate* candidates, Counter capacity) {
-  Counter* bins = shared_as<Counter>();
-  for (int bin = threadIdx.x; bin < kStrata; bin += blockDim.x) bins[bin] = 0;
   ProfileTotals totals{};
   staging.for_each_profile([&](int64_t row, const RowProfile<float>& profile) {
-    const auto verdict = judge_row(profile, rule);
-    const auto stratum = static_cast<uint8_t>(verdict.stratum);
-    totals.add({profile.spread, profile.frontier, profile.unsolved});
-    atomicAdd(&bins[stratum], static_cast<Counter>(verdict.mass / kMassUnit));
+    const float mass = row_mass(profile, rule);
+    totals.add({profile.spread, profile.frontier, profile.unsolved, mass});
     const double draw = row_draw(rule.seed, row);
-    if (draw < rule.rate * verdict.mass) {
-      const Counter slot = atomicAdd(&counters[kStrata], Counter{1});
-      if (slot < capacity) candidates[slot] = {row, draw, verdict.mass, stratum};
+    if (draw < rule.rate * mass) {
+      const Counter slot = atomicAdd(found, Counter{1});
+      if (slot < capacity) candidates[slot] = {row, draw, mass};
     }
   });
   __syncthreads();
-  for (int bin = threadIdx.x; bin < kStrata; bin += blockDim.x) atomicAdd(&counters[bin], bins[bin]);
   totals = reduce_block(totals, [](ProfileTotals a, const ProfileTotals& b) { return a.add(b), a; });
   if (threadIdx.x == 0) block_totals[blockIdx.x] = totals;
 }
@@ -187,18 +180,17 @@ PoolScan scan_pool(const Matrix& matrix, const int* best_first, const PoolRule& 
   // Masses average about 1. Should that be far off, the count of the first try sizes the second.
   auto capacity = static_cast<Counter>(lesser(1.0, 1.5 * rule.rate) * matrix.rows);
   for (;;) {
-    const DeviceBuffer<Counter> counters(std::vector<Counter>(kStrata + 1));
+    const DeviceBuffer<Counter> counter(std::vector<Counter>(1));
     const DeviceBuffer<Candidate> candidates(capacity);
-    launch(scan_rows, staging, rule, counters.data(), totals.data(), candidates.data(), capacity);
-    const std::vector<Counter> counts = counters.read(kStrata + 1);
-    if (counts[kStrata] > capacity) {
-      capacity = counts[kStrata];
+    launch(scan_rows, staging, rule, counter.data(), totals.data(), candidates.data(), capacity);
+    const Counter found = counter.read(1)[0];
+    if (found > capacity) {
+      capacity = found;
       continue;
     }
-    PoolScan scan{candidates.read(counts[kStrata]), {}, {}};
+    PoolScan scan{candidates.read(found), {}};
     std::sort(scan.candidates.begin(), scan.candidates.end(),
               [](const auto& a, const auto& b) { return a.row < b.row; });
-    std::copy_n(counts.begin(), kStrata, scan.histogram.stratum_mass);
     for (const ProfileTotals& part : totals.read(launch.blocks)) scan.totals.add(part);
     return scan;
   }

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from rankcore import metrics
-from rankcore._coreset.comparison import Comparison, Ranking
 from rankcore._coreset.coreset import Coreset, load
+from rankcore._coreset.results import Comparison, Ranking
 from rankcore._matrix.table import LossTable
 from rankcore._select.fidelities import select_per_fidelity, select_shared
 from rankcore._select.gains import GainTracker, marginal_gains

@@ -23,7 +23,7 @@ class CpuKernels:
     ) -> NDArray[np.float32]: ...
     def scan_pool(
         self, view: MatrixView, best_first: NDArray[np.intp], rule: PoolRule
-    ) -> tuple[NDArray[Any], NDArray[np.float64], NDArray[np.float64]]: ...
+    ) -> tuple[NDArray[Any], NDArray[np.float64]]: ...
     def top_rows(
         self, view: MatrixView, best_first: NDArray[np.intp], field: int, count: int, seed: int
     ) -> NDArray[np.int64]: ...
@@ -37,13 +37,8 @@ class CpuKernels:
     def forward_selection(
         self, features: NDArray[np.float32], target: NDArray[np.float64], count: int
     ) -> NDArray[np.int64]: ...
-    def balanced_selection(
-        self,
-        features: NDArray[np.float32],
-        noise: NDArray[np.float64],
-        target: NDArray[np.float64],
-        bounds: NDArray[np.int64],
-        totals: NDArray[np.float64],
+    def balanced_sample(
+        self, chances: NDArray[np.float64], features: NDArray[np.int8], seed: int
     ) -> NDArray[np.int64]: ...
     def gains(
         self, objective: GreedyObjective, totals: NDArray[np.float64], rows: Rows, listed: NDArray[np.int64] | None

@@ -8,18 +8,15 @@ from scipy import stats
 
 import rankcore
 from rankcore import Coreset
-from rankcore._coreset.comparison import MAX_CANDIDATES, error_inflation, sampling_threshold
-from rankcore._kernels.backends import cpu_kernels
-from rankcore._kernels.summary import normalise
-from rankcore._matrix.view import MatrixView
+from rankcore._coreset.coreset import MAX_CANDIDATES
+from rankcore._coreset.thresholds import sampling_threshold
 from rankcore._methods import METHODS
-from rankcore._methods.base import Choice
 from tests.support import FIXTURES
 from tests.support.synthetic import cross_entropies, errors
 
 
 def plain(size, n=10**9):
-    return Coreset(np.arange(size), np.full(size, 1 / size), n, method="uniform")
+    return Coreset(np.arange(size), np.full(size, 1 / size), n, chances=np.full(size, size / n))
 
 
 def disagreeing(wins, defeats, size=100):
@@ -35,11 +32,49 @@ def called_and_right(calls, full_losses):
 
 
 def test_a_worked_example():
-    result = plain(100).compare(*disagreeing(20, 4))
-    assert (result.better, result.margin, result.z_score) == ("first", pytest.approx(-0.16), pytest.approx(-16 / 5))
-    assert str(result) == "the first is better at 95% confidence (margin -0.16)"
-    assert plain(100).compare(*disagreeing(4, 20)).better == "second"
-    assert plain(100).compare(*disagreeing(20, 4), confidence=0.999).better is None
+    first, second = disagreeing(20, 4)
+    result, residuals = plain(100).compare(first, second), first - second + 0.16
+    variance = (residuals @ residuals / 0.99 + 2 / 3) / 100**2
+    # The residuals are skewed downward, so only the lower end allows for more than the unseen loss.
+    skews = (np.array([-(residuals**3).sum() / 0.99, 0]) + 2 / 3) / 100**3 / variance
+    z = stats.norm.isf(0.025)
+    below, above = z * math.sqrt(variance) + (2 * z**2 + 1) / 6 * skews
+    assert (result.better, result.margin) == ("first", pytest.approx(-0.16))
+    assert result.interval == pytest.approx((-0.16 - below, -0.16 + above))
+    assert str(result) == "the first is better at 95% confidence (margin -0.16, from -0.2565 to -0.06696)"
+    assert plain(100).compare(second, first).better == "second"
+    assert plain(100).compare(first, second, confidence=0.9999).better is None
+    # At the confidence that the z score stands for, the interval just reaches zero.
+    exact = plain(100).compare(first, second, confidence=1 - 2 * stats.norm.sf(-result.z_score))
+    assert exact.interval[1] == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("higher_is_better", [False, True])
+@pytest.mark.parametrize(
+    ("wins", "defeats", "margin", "within"),
+    [
+        (0, 0, 0.005, True),
+        (0, 0, 0.001, None),
+        (3, 8, 0.005, None),
+        (3, 8, 0.02, True),
+        (2, 40, 0.005, False),
+        (30, 2, 0, True),
+    ],
+)
+def test_within_margin(wins, defeats, margin, within, higher_is_better):
+    coreset = dataclasses.replace(plain(1000), higher_is_better=higher_is_better)
+    pair = np.abs(higher_is_better - np.array(disagreeing(wins, defeats, 1000)))
+    assert coreset.compare(*pair, margin=margin).within_margin is within
+
+
+def test_intervals_are_close_to_the_exact_ones_of_a_proportion():
+    counts = np.array([0, 1, 5, 30, 150, 295, 300])
+    low, high = plain(300).interval(np.arange(300)[:, None] < counts)
+    for at, count in enumerate(counts):
+        exact = stats.binomtest(count, 300).proportion_ci()
+        assert (max(low[at], 0), min(high[at], 1)) == pytest.approx((exact.low, exact.high), abs=0.006)
+    assert plain(300).interval(np.arange(300) < 30) == pytest.approx((low[3], high[3]))
+    assert plain(300).interval(np.arange(300) < 30, 0.99)[1] > high[3]
 
 
 @pytest.mark.parametrize("wins", range(5))
@@ -59,7 +94,7 @@ def test_the_chance_of_a_wrong_call_is_bounded_at_every_count(confidence):
 @pytest.mark.parametrize(("size", "fewest"), [(100, 4), (1000, 4), (2700, 0)])
 def test_tied_candidates_are_called_at_most_one_time_in_twenty(size, fewest):
     losses, rng = errors(3000, 16), np.random.default_rng(0)
-    coreset, called = dataclasses.replace(rankcore.select(losses, size), error_inflation=1), 0
+    coreset, called = rankcore.select(losses, size), 0
     disputed = np.flatnonzero(losses[:, 0] != losses[:, 1])
     for _ in range(400):
         pair = np.zeros((2, 3000))
@@ -92,6 +127,8 @@ def test_the_full_set_decides_exactly(method):
     coreset = rankcore.select(errors(100, 4), 100, method=method)
     assert coreset.compare(*disagreeing(21, 20), confidence=0.9999).better == "first"
     assert coreset.compare(*disagreeing(20, 20)).better is None
+    assert coreset.interval(disagreeing(21, 20)[0]) == (0.2, 0.2)
+    assert [coreset.compare(*disagreeing(20, 22), margin=each).within_margin for each in (0.01, 0.03)] == [False, True]
 
 
 def test_bands():
@@ -105,6 +142,9 @@ def test_bands():
     assert np.array_equal(accuracies.calls, ranking.calls)
     assert accuracies.bands == ranking.bands
     assert plain(1000).rank(losses[:, 0]).bands == [[0]]
+    named = plain(1000).rank(pd.DataFrame(losses, columns=list("abcdef")))
+    assert (named.names, named.bands) == (tuple("abcdef"), [["b", "f", "d"], ["a", "e"], ["c"]])
+    assert str(named).splitlines()[1].split() == ["1", "0.1", "b"]
 
 
 @pytest.mark.parametrize("change", [lambda x: x * 1e-150, lambda x: x * 1e150, lambda x: x - 1000])
@@ -117,7 +157,7 @@ def test_units_do_not_matter(change):
 def test_a_pair_has_the_same_z_score_alone_and_among_twins_and_strangers():
     rng = np.random.default_rng(0)
     losses = np.repeat(rng.exponential(1, (200, 10)), 4, 1) + rng.random((200, 40)) * np.tile([0, 1e-9, 1e-2, 0.1], 10)
-    coreset = rankcore.Coreset(np.arange(200), rng.dirichlet(np.ones(200)), 5000, method="uniform")
+    coreset = rankcore.select(cross_entropies(5000, 8), 200)
     together = coreset.rank(losses).z_scores
     for first, second in zip(*np.triu_indices(12, 1), strict=True):
         alone = coreset.compare(losses[:, first], losses[:, second]).z_score
@@ -137,43 +177,21 @@ def test_every_method_is_right_with_a_reference(fashion_errors, method):
     calls = coreset.rank(losses[coreset.indices, 60:], reference=losses[:, 12:60]).calls
     called, right = called_and_right(calls, losses[:, 60:].mean(0))
     assert right >= 0.95 * called
-    assert called or method == "top-loss"
+    # The first ranks badly, and the second gives easy rows too small a chance to rule out damage on them.
+    assert called or method in ("top-loss", "leverage")
 
 
-def test_a_biased_method_calls_nothing_without_a_reference():
-    coreset = rankcore.select(errors(500, 4), 100, method="top-loss")
+@pytest.mark.parametrize("source", ["top-loss", "coreset_v1.npz", "coreset_v2.npz"])
+def test_a_subset_without_chances_makes_no_call_and_no_interval(source):
+    is_file = source.endswith(".npz")
+    coreset = rankcore.load(FIXTURES / source) if is_file else rankcore.select(errors(500, 4), 100, method=source)
+    good, bad = np.zeros(len(coreset)), np.ones(len(coreset))
     with pytest.warns(UserWarning, match="pass reference="):
-        assert coreset.compare(*disagreeing(90, 0)).better is None
-
-
-def test_bias_on_the_probes_widens_the_standard_errors():
-    rng = np.random.default_rng(0)
-    losses = rng.normal(size=(20_000, 16)) + np.linspace(0, 1, 16)
-    matrix, weights = normalise(MatrixView(losses), False, cpu_kernels()), np.full(400, 1 / 400)
-    assert error_inflation(matrix, np.arange(400), weights) < 1.4
-    assert error_inflation(matrix, np.argsort(losses[:, 7])[:400], weights) > 5
-    wary = dataclasses.replace(plain(100), error_inflation=2.0).compare(*disagreeing(20, 4))
-    assert (wary.better, wary.z_score) == (None, pytest.approx(-1.6))
-
-
-def test_select_records_the_inflation(monkeypatch):
-    def biased(_, job):
-        return Choice(np.sort(np.argsort(job.losses.values[:, 0])[: job.size]))
-
-    monkeypatch.setattr(METHODS["quadrature"], "choose", biased)
-    assert rankcore.select(np.random.default_rng(0).normal(size=(5000, 16)), 200).error_inflation > 3
-
-
-def test_a_version_2_file():
-    first, second = (rankcore.load(FIXTURES / f"coreset_v{version}.npz") for version in (1, 2))
-    assert second == dataclasses.replace(first, error_inflation=1.5) != first
-
-
-def test_a_version_1_file():
-    coreset = rankcore.load(FIXTURES / "coreset_v1.npz")
-    result = coreset.compare([1, 1, 1], [0, 0, 0])
-    assert (result.better, result.margin) == (None, 0.5)
-    assert coreset.compare([1, 1, 1], [0, 0, 0], confidence=0.6).better == "first"
+        result = coreset.compare(good, bad, margin=0.1, confidence=0.6)
+    assert (result.better, result.interval, result.within_margin) == (None, (-math.inf, math.inf), None)
+    assert result.margin == pytest.approx(-coreset.scale)
+    with pytest.warns(UserWarning, match="intervals are infinite"):
+        assert coreset.interval(good) == (-math.inf, math.inf)
 
 
 @pytest.mark.parametrize(
@@ -182,6 +200,8 @@ def test_a_version_1_file():
         (lambda c: c.compare(np.ones(50), np.ones(10)), "coreset.indices"),
         (lambda c: c.compare(np.ones((10, 2)), np.ones(10)), "use rank"),
         (lambda c: c.compare(np.ones(10), np.full(10, math.nan)), "NaN at row 0, column 1"),
+        (lambda c: c.compare(np.ones(10), np.ones(10), margin=-0.1), "margin must be at least 0"),
+        (lambda c: c.interval(np.ones(10), 95), "below 1"),
         (lambda c: c.rank(np.ones((10, 0))), "no candidates"),
         (lambda c: c.rank(np.ones((10, 2)), confidence=95), "below 1"),
         (lambda c: c.rank(np.ones((10, 2)), confidence=0.05), "pass 0.95"),

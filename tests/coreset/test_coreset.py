@@ -23,9 +23,16 @@ def coreset():
 
 def test_score(coreset):
     chosen = LOSSES[coreset.indices]
-    np.testing.assert_allclose(coreset.score(chosen), coreset.offset + coreset.scale * (coreset.weights @ chosen))
     single = coreset.score(chosen[:, 1].tolist())
     assert isinstance(single, float) and single == pytest.approx(coreset.score(chosen)[1])
+    twins = coreset.score(np.tile(np.column_stack([chosen, chosen[::-1] ** 2]), 5)).reshape(5, -1)
+    assert (twins == twins[0]).all()
+
+
+def test_a_subset_without_chances_scores_by_its_offset_and_scale():
+    coreset = rankcore.select(LOSSES, 20, method="top-loss")
+    chosen = LOSSES[coreset.indices]
+    np.testing.assert_allclose(coreset.score(chosen), coreset.offset + coreset.scale * (coreset.weights @ chosen))
 
 
 def test_score_refusals(coreset):
@@ -33,14 +40,6 @@ def test_score_refusals(coreset):
         coreset.score(LOSSES)
     with pytest.raises(ValueError, match="NaN at row 3, column 0"):
         coreset.score(np.where(np.arange(20) == 3, np.nan, 0))
-
-
-def test_rows_that_say_they_are_out_of_order_are_refused(coreset):
-    frame = pd.DataFrame(LOSSES[coreset.indices], index=coreset.example_ids)
-    np.testing.assert_allclose(coreset.score(frame), coreset.score(frame.to_numpy()))
-    for shuffled in frame[::-1], frame[0][::-1]:
-        with pytest.raises(ValueError, match="another order"):
-            coreset.score(shuffled)
 
 
 def test_round_trip(coreset, tmp_path):
@@ -67,6 +66,34 @@ def test_format_version_1_still_opens():
         probe_names=("small", "large"),
     )
     assert coreset.score([1, 0, 1]) == 0.5
+
+
+def test_format_version_2_still_opens():
+    first, second = (rankcore.load(FIXTURES / f"coreset_v{version}.npz") for version in (1, 2))
+    assert second == dataclasses.replace(first, options=first.options | {"error_inflation": 1.5})
+
+
+def test_format_version_3_still_opens():
+    coreset = rankcore.load(FIXTURES / "coreset_v3.npz")
+    assert coreset == rankcore.Coreset(
+        indices=[7, 2, 9, 30],
+        weights=[0.5, 0.25, 0.125, 0.125],
+        n=40,
+        method="quadrature",
+        options={"weighted": True, "pool": None},
+        seed=3,
+        loss_kind="error",
+        example_ids=["h", "c", "é", "z"],
+        probe_names=("small", "large"),
+        chances=[0.05, 0.1, 0.2, 0.2],
+        example_digests=np.array([1, 2, 3, 2**64 - 1], np.uint64),
+        covariates=[[-0.25], [0], [0.5], [0.5]],
+        leaning_weights=[0.25, 0.25, 0.25, 0.125],
+        leaning_offset=0.0625,
+        bad_loss=1.0,
+        loss_range=(0.0, 1.0),
+    )
+    assert coreset.score([0, 1, 1, 0]) == 0.5625
 
 
 def test_a_failed_write_keeps_the_old_file(coreset, tmp_path, monkeypatch):
@@ -102,7 +129,7 @@ def test_damage_is_refused_or_harmless(coreset, tmp_path):
     [
         ({"losses": LOSSES}, "not a file written by"),
         ({"metadata": np.array({}, object)}, "not a file written by"),
-        ({"metadata": json.dumps({"format": "rankcore-coreset", "version": 3})}, "version 3.*upgrade"),
+        ({"metadata": json.dumps({"format": "rankcore-coreset", "version": 4})}, "version 4.*upgrade"),
     ],
 )
 def test_foreign_and_newer_files_are_refused(tmp_path, arrays, message):
@@ -112,7 +139,17 @@ def test_foreign_and_newer_files_are_refused(tmp_path, arrays, message):
 
 
 @pytest.mark.parametrize(
-    "change", [{"indices": [1, 1]}, {"indices": [0, 5]}, {"weights": [1.5, -0.5]}, {"weights": [1, 1]}, {"scale": 0}]
+    "change",
+    [
+        *({"indices": [1, 1]}, {"indices": [0, 5]}, {"weights": [1.5, -0.5]}, {"weights": [1, 1]}, {"scale": 0}),
+        *(
+            {"chances": [0, 1]},
+            {"chances": [0.5]},
+            {"chances": [0.5, 2]},
+            {"leaning_weights": [1, 1]},
+            {"bad_loss": -1},
+        ),
+    ],
 )
 def test_an_inconsistent_coreset_is_refused(change):
     with pytest.raises(ValueError, match="a coreset's"):
@@ -127,10 +164,20 @@ def test_csv_carries_weights_and_keeps_ids_as_text(coreset, tmp_path):
     ]
 
 
-def test_json_is_enough_to_score(coreset, tmp_path):
+@pytest.mark.parametrize("method", ["quadrature", "top-variance"])
+def test_an_export_is_enough_to_score(fashion_errors, tmp_path, method):
+    coreset = rankcore.select(fashion_errors[:, :32], 1000, method=method)
+    unseen = fashion_errors[:, 32:]
     coreset.export(tmp_path / "subset.json")
-    saved = json.loads((tmp_path / "subset.json").read_text())
-    scores = saved["offset"] + saved["scale"] * (saved["weights"] @ LOSSES[saved["indices"]])
-    np.testing.assert_allclose(scores, coreset.score(LOSSES[coreset.indices]))
+    coreset.export(tmp_path / "subset.csv")
+    saved, table = json.loads((tmp_path / "subset.json").read_text()), pd.read_csv(tmp_path / "subset.csv")
+    scores = saved["offset"] + saved["scale"] * (saved["weights"] @ unseen[saved["indices"]])
+    means = np.average(unseen[table["index"]], 0, table["weight"])
+    if method == "quadrature":
+        np.testing.assert_allclose(table["chance"], coreset.chances)
+    else:
+        means = table["offset"][0] + table["scale"][0] * means
+    np.testing.assert_allclose(means, scores)
+    assert np.median(np.abs(scores - unseen.mean(0))) < 0.015
     with pytest.raises(ValueError, match=r"\.csv or \.json"):
         coreset.export(tmp_path / "subset.xlsx")

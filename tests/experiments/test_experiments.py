@@ -62,7 +62,7 @@ def test_figures_are_of_the_models_whose_groups_did_not_select(tmp_path, selecti
         probes = [column for column in range(24) if (seen == LOSSES[:, [column]]).all(0).any()]
         ranked = ~np.isin(groups, groups[probes])
         assert (len(probes), ranked.sum(), len(coreset)) == (6, 16, 30)
-        scores = coreset.weights @ LOSSES[coreset.indices][:, ranked]
+        scores = coreset.score(LOSSES[coreset.indices][:, ranked])
         taus.append(stats.kendalltau(scores, means[ranked]).statistic)
         hits.append(len(set(scores.argsort()[:5]) & set(means[ranked].argsort()[:5])) / 5)
     assert (row["probes"], row["size"], row["seeds"], row["ranked"].value) == (6, 30, 5, 16)

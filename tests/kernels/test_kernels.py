@@ -58,6 +58,26 @@ def test_each_forward_pick_cuts_the_ridge_residual_most(kernels, rows, dimension
     assert gains[picks[-1]] == pytest.approx(np.delete(gains, picks[:-1]).max(), rel=1e-6)
 
 
+@given(st.integers(1, 400), st.integers(0, 11), st.sampled_from([1, 3, 100]), st.integers(0, 2**64 - 1))
+def test_balanced_samples_have_their_size_and_nearly_their_totals(kernels, rows, dimensions, largest, seed):
+    rng = np.random.default_rng(seed)
+    halves = rng.integers(0, 17, rows) / 16
+    chances = rng.permutation(np.append(halves, 1 - halves))
+    features = rng.integers(-largest, largest + 1, (2 * rows, dimensions), np.int8) * (rng.random((2 * rows, 1)) < 0.7)
+    sample = kernels.balanced_sample(chances, features, seed)
+    np.testing.assert_array_equal(sample, ReferenceKernels.balanced_sample(chances, features, seed))
+    assert len(sample) == rows and chances[sample].min() > 0 and np.delete(chances, sample).max() < 1
+    # Only the rows that were still undecided at the end can upset a total.
+    assert (np.abs(features[sample].sum(0) - chances @ features) <= (dimensions + 1) * largest).all()
+
+
+def test_balanced_samples_keep_each_rows_chance(kernels):
+    rng, runs = np.random.default_rng(0), 4000
+    chances, features = np.tile([1, 2, 5, 8, 13, 3], 6) / 16, rng.integers(-4, 5, (36, 3), np.int8)
+    drawn = np.bincount(np.concatenate([kernels.balanced_sample(chances, features, seed) for seed in range(runs)]))
+    assert (np.abs(drawn / runs - chances) < 4 * np.sqrt(chances * (1 - chances) / runs)).all()
+
+
 @pytest.mark.parametrize("options", [{}, {"weighted": False}, {"method": "top-loss"}, {"method": "top-variance"}])
 @given(matrices(), st.floats(0, 1), st.integers(0, 2**64 - 1))
 def test_backends_agree(kernels, options, losses, share, seed):

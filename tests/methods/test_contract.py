@@ -56,6 +56,11 @@ def assert_valid(coreset, size, n):
     assert coreset.weights.min() >= 0
     assert coreset.weights.sum() == pytest.approx(1, abs=1e-12)
     assert np.isfinite(coreset.offset) and 0 < coreset.scale < np.inf
+    if coreset.chances is not None:
+        assert (coreset.offset, coreset.scale) == (0, 1)
+        values = np.arange(size) % 2
+        low, high = coreset.interval(values)
+        assert -np.inf < low <= coreset.score(values) <= high < np.inf
 
 
 def assert_same_subset(a, b):
@@ -80,8 +85,10 @@ def test_equal_weights(select):
 
 
 def test_probe_scores_are_centred_on_the_truth(select):
-    coreset = select(LOSSES + 5, 60)
-    assert abs(np.median(coreset.score(LOSSES[coreset.indices] + 5) - (LOSSES + 5).mean(0, dtype=float))) < 1e-9
+    coreset, truth = select(LOSSES + 5, 60), (LOSSES + 5).mean(0, dtype=float)
+    # A subset without chances is fitted to the probes. One with chances is off by its sampling error.
+    allowed = 1e-9 if coreset.chances is None else 3 * LOSSES.std() / np.sqrt(60)
+    assert abs(np.median(coreset.score(LOSSES[coreset.indices] + 5) - truth)) < allowed
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,9 @@ void digest_passes(const Context& context, const Matrix& matrix, Digest& digest)
 
   std::vector<int> order(matrix.columns);
   std::iota(order.rbegin(), order.rend(), 0);
-  const PoolScan scan = scan_pool(context, matrix, order.data(), {2, 3, 1, 0.05f, 9, 0.3f, 0.1, 5});
+  const PoolScan scan = scan_pool(context, matrix, order.data(), {2, 3, 1, 0.05f, 9, 0.1, 5});
   for (const Candidate& candidate : scan.candidates) digest.add(candidate.row + candidate.mass);
-  digest.add_all(scan.histogram.stratum_mass);
+  digest.add(scan.totals.mass);
   digest.add(scan.totals.frontier);
 
   const std::vector<int64_t> rows{4, 4100, 17, 3};

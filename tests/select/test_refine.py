@@ -25,7 +25,16 @@ def test_keeping_puts_the_evaluated_rows_first(options, size):
     assert len(refined) == size and list(refined.indices[:40]) == list(first.indices)
     assert (np.ptp(refined.weights) > 0) == (not options and size < 900)
     probes = np.column_stack([OLD, NEW[:, 0]])
-    assert abs(np.median(refined.score(probes[refined.indices]) - probes.mean(0, dtype=float))) < 1e-9
+    allowed = 1e-9 if refined.chances is None else 3 * probes.std() * np.sqrt(1 / size - 1 / 900) + 1e-9
+    assert abs(np.median(refined.score(probes[refined.indices]) - probes.mean(0, dtype=float))) < allowed
+
+
+def test_kept_rows_without_chances_stand_for_themselves_alone():
+    first = rankcore.select(OLD, 40, method="top-loss")
+    refined = [rankcore.refine(first, OLD, size=120, keep=True, method="quadrature", seed=seed) for seed in range(30)]
+    assert all((each.chances[:40] == 1).all() for each in refined)
+    scores = np.mean([each.score(NEW[each.indices]) for each in refined], 0)
+    np.testing.assert_allclose(scores, NEW.mean(0), rtol=0.05)
 
 
 def test_refining_with_stronger_models_ranks_the_strongest_better(fashion_errors):
@@ -54,8 +63,10 @@ def test_ids_follow_and_guard_the_order():
     assert list(refined.example_ids) == [f"x{row}" for row in refined.indices]
     with pytest.raises(ValueError, match="not in the order"):
         rankcore.refine(first, frame[::-1], NEW)
-    with pytest.raises(ValueError, match="ids differ"):
-        rankcore.refine(first, frame, frame["a"][::-1])
+    new = pd.Series(NEW[:, 0], frame.index)
+    assert rankcore.refine(first, frame, new[::-1]) == rankcore.refine(first, frame, new)
+    with pytest.raises(ValueError, match="no row with the id 'x0'"):
+        rankcore.refine(first, frame, new[1:])
 
 
 def test_changing_an_option_drops_those_that_hang_on_it():
@@ -70,5 +81,7 @@ def test_refusals():
         rankcore.refine(first, OLD, NEW[first.indices])
     with pytest.raises(ValueError, match="above the coreset's 40"):
         rankcore.refine(first, OLD, NEW, keep=True)
+    with pytest.raises(ValueError, match="need their weights"):
+        rankcore.refine(first, OLD, NEW, size=80, keep=True, weighted=False)
     with pytest.raises(ValueError, match="third_axis must be one of"):
         rankcore.refine(first, OLD.reshape(900, 3, 2), third_axis="seed")

@@ -26,7 +26,7 @@ def coreset():
     "dataset", [tensors(), Counted(tensors()), data.DataLoader(tensors(), 7, shuffle=True, drop_last=True), Augmented()]
 )
 def test_evaluate_is_the_coresets_score(coreset, dataset):
-    coreset = dataclasses.replace(coreset, offset=0.25, scale=3.0)
+    coreset = dataclasses.replace(coreset, example_digests=None)
     expected = coreset.score(collect_losses([network(9)], dataset, seed=4)[coreset.indices, 0])
     score = evaluate(network(9), dataset, coreset, seed=4)
     assert type(score) is float

@@ -58,10 +58,10 @@ RANKCORE_INLINE Lanes first_lanes(int count) {
 }
 
 int64_t scan_pool(const Matrix& matrix, RowSet rows, const int* best_first, const PoolRule& shared_rule,
-                  PoolHistogram& histogram, ProfileTotals& result, Candidate* candidates, float* scratch) {
+                  ProfileTotals& result, Candidate* candidates, float* scratch) {
   const PoolRule rule = shared_rule;
   TileLoader loader(matrix, rows, scratch);
-  LaneSums spread, frontier, unsolved;
+  LaneSums spread, frontier, unsolved, masses;
   const int64_t first_row = matrix.first_row + rows.first;
   // The top bits of a row's hash are those of its draw, and rule out nearly every row. The margin covers rounding.
   constexpr int kTopBits = 24;
@@ -69,27 +69,25 @@ int64_t scan_pool(const Matrix& matrix, RowSet rows, const int* best_first, cons
   int64_t found = 0;
   for (int64_t position = 0; position < rows.count; position += kTileRows) {
     const auto profile = profile_tile(loader.load(position), best_first, matrix.columns);
-    const auto verdict = judge_row(profile, rule);
+    const Lanes mass_lanes = row_mass(profile, rule);
     const int count = static_cast<int>(lesser<int64_t>(kTileRows, rows.count - position));
     const Lanes real = first_lanes(count);
     spread.add(profile.spread * real);
     frontier.add(profile.frontier * real);
     unsolved.add(profile.unsolved * real);
+    masses.add(mass_lanes * real);
 
-    const LaneValues mass = verdict.mass, mass_units = verdict.mass * Lanes(1 / kMassUnit);
-    const TruncatedLanes strata = verdict.stratum;
-    const TruncatedLanes highest_top = lesser(verdict.mass * top_per_mass, Lanes(1 << kTopBits));
+    const LaneValues mass = mass_lanes;
+    const TruncatedLanes highest_top = lesser(mass_lanes * top_per_mass, Lanes(1 << kTopBits));
     for (int lane = 0; lane < count; ++lane) {
-      const auto stratum = static_cast<uint8_t>(strata.at[lane]);
-      histogram.stratum_mass[stratum] += static_cast<int64_t>(mass_units.at[lane]);
       const int64_t row = first_row + position + lane;
       if (__builtin_expect(static_cast<int>(row_hash(rule.seed, row) >> (64 - kTopBits)) > highest_top.at[lane], 1))
         continue;
       const double draw = row_draw(rule.seed, row);
-      if (draw < rule.rate * mass.at[lane]) candidates[found++] = {row, draw, mass.at[lane], stratum};
+      if (draw < rule.rate * mass.at[lane]) candidates[found++] = {row, draw, mass.at[lane]};
     }
   }
-  result = {spread.total(), frontier.total(), unsolved.total()};
+  result = {spread.total(), frontier.total(), unsolved.total(), masses.total()};
   return found;
 }
 

@@ -9,20 +9,27 @@ from rankcore._coreset.coreset import Coreset
 from rankcore._coreset.file import split_fields
 from rankcore._util.atomic import PathLike, replacing
 
-CSV_HEADINGS = {"indices": "index", "weights": "weight", "example_ids": "id", "gains": "gain"}
+CSV_HEADINGS = {"indices": "index", "weights": "weight", "example_ids": "id", "gains": "gain", "chances": "chance"}
 
 
 def as_json(coreset: Coreset) -> str:
     values, arrays = split_fields(coreset)
-    return json.dumps({"size": len(coreset), **values, **{name: array.tolist() for name, array in arrays.items()}})
+    for name in "leaning_offset", "bad_loss", "loss_range":
+        del values[name]
+    lists = {name: array.tolist() for name, array in arrays.items() if name in CSV_HEADINGS}
+    return json.dumps({"size": len(coreset), **values, **lists})
 
 
 def as_csv(coreset: Coreset) -> str:
     arrays = split_fields(coreset)[1]
+    columns = {heading: arrays[name].tolist() for name, heading in CSV_HEADINGS.items() if name in arrays}
+    if coreset.chances is None:
+        # The weights of such a subset estimate nothing without these.
+        columns |= {"offset": [coreset.offset] * len(coreset), "scale": [coreset.scale] * len(coreset)}
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(CSV_HEADINGS[name] for name in arrays)
-    writer.writerows(zip(*(map(spreadsheet_text, array.tolist()) for array in arrays.values()), strict=True))
+    writer.writerow(columns)
+    writer.writerows(zip(*(map(spreadsheet_text, column) for column in columns.values()), strict=True))
     return text.getvalue()
 
 

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from rankcore._coreset.coreset import Coreset
+from rankcore._coreset.coreset import PER_ROW_FIELDS, Coreset
 from rankcore._util.archives import read_archive
 from rankcore._util.arguments import whole_number
 from rankcore._util.atomic import PathLike, replacing
 
 FORMAT = "rankcore-coreset"
-VERSION = 2
-ARRAYS = ("indices", "weights", "example_ids", "gains")
-FLOATS = ("offset", "scale", "error_inflation")
+VERSION = 3
+FLOATS = ("offset", "scale", "leaning_offset", "bad_loss")
+TUPLES = ("probe_names", "loss_range")
 
 
 def split_fields(coreset: Coreset) -> tuple[dict[str, Any], dict[str, Any]]:
     """The fields that are plain JSON values, and those that hold one value for each index."""
     values = {each.name: getattr(coreset, each.name) for each in fields(coreset)}
-    arrays = {name: np.asarray(array) for name in ARRAYS if (array := values.pop(name)) is not None}
+    arrays = {name: np.asarray(array) for name in PER_ROW_FIELDS if (array := values.pop(name)) is not None}
     return values, arrays
 
 
@@ -46,8 +46,11 @@ def read_coreset(path: PathLike) -> Coreset:
             if (version := whole_number("version", metadata.pop("version"), 1, 2**31)) <= VERSION:
                 metadata.update({name: archive[name] for name in metadata.pop("arrays")})
                 metadata.update({name: float(metadata[name]) for name in FLOATS if name in metadata})
-                names = metadata.pop("probe_names")
-                return Coreset(**metadata, probe_names=None if names is None else tuple(names))
+                metadata.update({name: tuple(metadata[name]) for name in TUPLES if metadata.get(name) is not None})
+                # Version 2 widened its errors by this figure. No estimate uses it now, so it joins the other records.
+                if (inflation := metadata.pop("error_inflation", 1)) != 1:
+                    metadata["options"]["error_inflation"] = inflation
+                return Coreset(**metadata)
         except Exception as error:  # Damage surfaces as a dozen kinds of error from zipfile, numpy and json.
             raise ValueError(f"{path} is not a file written by Coreset.save, or is truncated or damaged") from error
     raise ValueError(f"{path} has format version {version}, and this release reads up to {VERSION}: upgrade rankcore")

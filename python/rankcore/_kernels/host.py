@@ -57,23 +57,22 @@ class HostKernels(_native.CpuKernels):
         )
 
     def scan_pool(self, view: MatrixView, best_first: NDArray[np.intp], rule: Any) -> Any:
-        """Candidates are joined, masses are added, and the totals are summed block by block."""
+        """Candidates are joined, and the totals are summed block by block."""
         if not isinstance(shards := view.values, Shards):
             return super().scan_pool(view, best_first, rule)
         shards.kept.pop("candidates", None)
         work = functools.partial(_scan, self.for_tasks, view.scale, view.shift, best_first, rule)
         kept, kept_bytes = [], 0
         candidates: list[NDArray[Any]] = []
-        stratum_mass, totals = np.zeros(1), np.zeros(3)
-        for (found, part_mass, block_totals), rows in shards.sweep(work, self._report, self._here):
+        totals = np.zeros(4)
+        for (found, block_totals), rows in shards.sweep(work, self._report, self._here):
             candidates.append(found)
-            stratum_mass = stratum_mass + part_mass
             totals, kept_bytes = _added_in_order(totals, block_totals), kept_bytes + rows.nbytes
             if kept_bytes <= KEPT_BYTES:
                 kept.append((found["row"], rows))
         if kept:
             shards.kept["candidates"] = joined(kept)
-        return np.concatenate(candidates, dtype=candidates[0].dtype), stratum_mass, totals
+        return np.concatenate(candidates, dtype=candidates[0].dtype), totals
 
     def top_rows(
         self, view: MatrixView, best_first: NDArray[np.intp], field: int, count: int, seed: int

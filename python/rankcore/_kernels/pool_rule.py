@@ -12,6 +12,5 @@ class PoolRule:
     unsolved_weight: float
     base_interest: float
     mass_limit: float
-    typical_difficulty: float
     rate: float
     seed: int

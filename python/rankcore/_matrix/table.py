@@ -1,6 +1,5 @@
 """What every reader returns."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -82,11 +81,3 @@ class LossTable:
             labels=None,
             example_digests=None,
         )
-
-
-def shared_ids(tables: Iterable[LossTable], whose: str) -> NDArray[Any] | None:
-    """The example ids of the tables that have some, which must agree."""
-    known = [table.example_ids for table in tables if table.example_ids is not None]
-    if not all(np.array_equal(ids, known[0]) for ids in known[1:]):
-        raise ValueError(f"{whose} example ids differ: put their rows in the same order")
-    return next(iter(known), None)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 BLOCK_CELLS = 1 << 19
 # The first pass over shards puts these numbers of `spaced_rows` aside, so they cost no second read.
 SAMPLE_SIZES = SMALL_SAMPLE, LARGE_SAMPLE = 256, 4096
+BAD_LOSS_QUANTILE, BAD_LOSS_CELLS = 0.98, 1 << 15
 
 
 @dataclass(frozen=True)
@@ -60,3 +62,14 @@ class LossMatrix(MatrixView):
     @property
     def best_first(self) -> NDArray[np.intp]:
         return np.argsort(self.means, kind="stable")
+
+    @cached_property
+    def bad_loss(self) -> float:
+        """How far a bad loss lies above a good one. It is the whole range for 0/1 errors, however rare they are."""
+        rows = self.spaced_rows(LARGE_SAMPLE)
+        excess = self.rows(rows[:: len(rows) * self.probes // BAD_LOSS_CELLS + 1]).ravel()
+        excess -= excess.min()
+        if not (total := excess.sum()):
+            return abs(self.scale) * (self.high - self.low or 1)
+        # The second term is the mean loss where each loss counts by its size.
+        return float(max(np.quantile(excess, BAD_LOSS_QUANTILE, method="lower"), excess @ excess / total))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,13 +36,27 @@ class Job:
         )
 
 
+class RowForecast(NamedTuple):
+    covariates: NDArray[np.float64]
+    """They average 0 over the full set."""
+    variance: NDArray[np.float64]
+    """Of unseen models' residuals. It averages 1."""
+    lean: NDArray[np.float64]
+    """How much more than its share a row counts in the leaning estimate. It averages 1."""
+
+
+class Forecast(Protocol):
+    def of(self, rows: NDArray[np.int64]) -> RowForecast: ...
+
+
 @dataclass(frozen=True)
 class Choice:
     indices: NDArray[np.int64]
     weights: NDArray[np.float64] | None = None
-    """In any unit; None for equal weights."""
-    scale: float | None = None
-    """What turns margins of the weighted mean into the full set's, if the method knows. Otherwise it is fitted."""
+    """Of a subset without chances, in any unit. None for equal weights."""
+    chances: NDArray[np.float64] | None = None
+    """Each row's inclusion probability, if every row of the full set had a known one above zero."""
+    forecast: Forecast | None = None
     gains: NDArray[np.float64] | None = None
     evaluations: int | None = None
 

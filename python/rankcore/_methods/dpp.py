@@ -72,7 +72,7 @@ def _sample(job: Job, axes: NDArray[np.float64], rng: "np.random.Generator") -> 
     if not job.weighted:
         return Choice(rows)
     in_core = scores[rows].astype(np.float64)
-    return Choice(rows, 1 / (in_core + (1 - in_core) * (job.size - rank) / (n - rank)), scale=1.0)
+    return Choice(rows, chances=np.minimum(in_core + (1 - in_core) * (job.size - rank) / (n - rank), 1))
 
 
 def _draw_axes(eigenvalues: NDArray[np.float64], n: int, size: int, rng: "np.random.Generator") -> list[int]:

@@ -30,7 +30,7 @@ class Leverage(Method):
             strata = (STRATA_PER_OCTAVE * np.log2(2 * leverage_masses(job, axes) / UNIFORM_SHARE)).astype(np.uint8)
             return Stratified(strata).choose(job)
         rows, chances = draw_by_mass(job, leverage_masses(job, axes), job.size, np.random.default_rng(job.seed))
-        return Choice(rows, 1 / chances, scale=1.0)
+        return Choice(rows, chances=chances)
 
 
 def leverage_masses(job: Job, axes: NDArray[np.float64]) -> NDArray[np.float32]:

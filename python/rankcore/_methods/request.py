@@ -8,18 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rankcore._cluster import workers_for
-from rankcore._coreset.comparison import error_inflation
 from rankcore._coreset.coreset import Coreset
 from rankcore._kernels.backends import Backend, Device, Kernels, Placement
 from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import ThirdAxis, arrange
-from rankcore._matrix.arrays import annotation, without_objects
+from rankcore._matrix.arrays import annotation
 from rankcore._matrix.diverged import without_diverged
 from rankcore._matrix.ids import require_distinct
-from rankcore._matrix.view import MatrixView
+from rankcore._matrix.view import LossMatrix, MatrixView
 from rankcore._methods import create_method, option_names
-from rankcore._methods.base import Job
-from rankcore._methods.calibration import calibrate
+from rankcore._methods.base import Choice, Job
+from rankcore._methods.finishing import Origin, finish
 from rankcore._util.arguments import flag, optional_text, seed_number, whole_number
 from rankcore._util.blas import single_threaded_blas
 from rankcore._util.progress import Progress
@@ -46,6 +45,7 @@ class Request:
     """The labels and groups that came with the losses, which those given as arguments override."""
     pandas_index: Any = None
     """That of the examples, if the losses were a DataFrame."""
+    example_digests: NDArray[np.uint64] | None = None
 
     @classmethod
     def checked(
@@ -106,6 +106,7 @@ class Request:
             own_labels=table.labels,
             own_groups=table.groups,
             pandas_index=index,
+            example_digests=table.example_digests,
         ).with_method(method, labels, options)
 
     def for_examples(self, name: str, values: Any) -> Any:
@@ -135,43 +136,34 @@ class Request:
 
     def on(self, values: NDArray[Any], seed: int, options: dict[str, Any]) -> Self:
         """The same request for a part of the matrix."""
-        return replace(self, view=MatrixView(values), seed=seed, options=options, example_ids=None, probe_names=None)
+        unnamed = replace(self, example_ids=None, example_digests=None, probe_names=None)
+        return replace(unnamed, view=MatrixView(values), seed=seed, options=options)
 
     def select(self, size: object, progress: bool | None) -> Coreset:
-        n = self.view.examples
-        size = whole_number("size", size, 1, n)
+        with Progress(progress) as bar, single_threaded_blas():
+            return finish(*self.choose(size, bar))
+
+    def choose(self, size: object, bar: Progress) -> tuple[LossMatrix, Choice, Origin]:
+        """Runs the method. The result is what `finish` takes: the probes that did not diverge, and the choice."""
+        size = whole_number("size", size, 1, self.view.examples)
         selector = create_method(self.method, self.options)
         selector.check(self.view, size)
-        with Progress(progress) as bar, single_threaded_blas():
-            bar.stage("Checking losses")
-            view, kernels = self.placement.place(self.view, selector.gpu_columns(self.view.probes), bar.report)
-            matrix = normalise(view, self.higher_is_better, kernels)
-            sound = without_diverged(matrix)
-            choice = selector.choose(
-                Job(sound if selector.ignores_diverged_probes else matrix, size, self.weighted, self.seed, kernels, bar)
-            )
-            weights = np.ones(size) if choice.weights is None or size == n else choice.weights
-            weights = weights / weights.sum()
-            offset, scale = calibrate(sound, choice, weights)
-            # The plain samplers have no bias to find, and the other methods make no calls without a reference.
-            inflation = (
-                error_inflation(sound, choice.indices, weights) if self.method == "quadrature" and size < n else 1.0
-            )
-
-        return Coreset(
-            indices=choice.indices,
-            weights=weights,
-            n=n,
-            offset=offset,
-            scale=scale,
+        bar.stage("Checking losses")
+        view, kernels = self.place(bar.report)
+        matrix = normalise(view, self.higher_is_better, kernels)
+        sound = without_diverged(matrix)
+        choice = selector.choose(
+            Job(sound if selector.ignores_diverged_probes else matrix, size, self.weighted, self.seed, kernels, bar)
+        )
+        origin = Origin(
+            n=view.examples,
             method=self.method,
             options={"weighted": self.weighted, **selector.recorded_options()},
             seed=self.seed,
             higher_is_better=self.higher_is_better,
             loss_kind=self.loss_kind,
-            example_ids=None if self.example_ids is None else without_objects(self.example_ids[choice.indices]),
             probe_names=self.probe_names,
-            gains=choice.gains,
-            evaluations=choice.evaluations,
-            error_inflation=inflation,
+            example_ids=self.example_ids,
+            example_digests=self.example_digests,
         )
+        return sound, choice, origin

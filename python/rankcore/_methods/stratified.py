@@ -40,5 +40,5 @@ class Stratified(Method):
         indices = np.concatenate([rng.choice(members[k], counts[k], replace=False) for k in drawn])
         order = np.argsort(indices)
         # A class with a quota below 1 is drawn by chance, and then stands in for those that were not.
-        weights = np.repeat(np.maximum(quotas[drawn], 1) / counts[drawn], counts[drawn])
-        return Choice(indices[order], weights[order] if job.weighted else None, scale=1.0)
+        surplus = np.repeat(counts[drawn] / np.maximum(quotas[drawn], 1), counts[drawn])[order] if job.weighted else 1
+        return Choice(indices[order], chances=np.minimum(surplus * np.full(job.size, job.size / len(classes)), 1))

@@ -8,4 +8,4 @@ class Uniform(Method):
 
     def choose(self, job: Job) -> Choice:
         drawn = np.random.default_rng(job.seed).choice(job.losses.examples, job.size, replace=False, shuffle=False)
-        return Choice(np.sort(drawn), scale=1.0)
+        return Choice(np.sort(drawn), chances=np.full(job.size, job.size / job.losses.examples))

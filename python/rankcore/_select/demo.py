@@ -48,7 +48,7 @@ def run_demo(size: int, seed: int) -> DemoResult:
         size=size,
         probes=len(probes),
         ranked=len(unseen),
-        coreset=_agreement(coreset.score(candidates[coreset.indices])[None], truth),
+        coreset=_agreement(np.atleast_2d(coreset.score(candidates[coreset.indices])), truth),
         uniform=_agreement(np.array(uniform), truth),
     )
 

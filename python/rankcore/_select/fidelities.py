@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rankcore._coreset.coreset import Coreset
 from rankcore._kernels.backends import Placement
@@ -13,13 +13,17 @@ from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import arrange
 from rankcore._matrix.arrays import annotation, numbers
 from rankcore._matrix.diverged import without_diverged
-from rankcore._matrix.table import shared_ids
-from rankcore._methods.base import Choice
-from rankcore._methods.calibration import calibrate
+from rankcore._matrix.table import LossTable
+from rankcore._methods.finishing import finish
+from rankcore._methods.request import Request
 from rankcore._methods.sampling import chance_per_mass, round_quotas
+from rankcore._select.joining import in_one_order
 from rankcore._select.selection import select
-from rankcore._util.arguments import flag, one_of, whole_number
-from rankcore.inputs.opening import as_table
+from rankcore._util.arguments import one_of, optional_text, whole_number
+from rankcore._util.blas import single_threaded_blas
+from rankcore._util.progress import Progress
+from rankcore.inputs.matching import EntriesLike
+from rankcore.inputs.opening import LossesLike, as_table
 
 Combine = Literal["sum", "worst"]
 
@@ -27,13 +31,11 @@ SAMPLE_ROWS = 16_384
 
 
 class _Fidelity:
-    def __init__(
-        self, losses: Any, size: int, example_axis: int | None, higher_is_better: bool, threads: int | None
-    ) -> None:
-        self.as_read = table = as_table(losses)
+    def __init__(self, table: LossTable, size: int, higher_is_better: bool, threads: int | None) -> None:
+        """`table` has a row for each example."""
+        self.table, self.higher_is_better = table, higher_is_better
         kernels = Placement(None, "native", "cpu", threads).host_kernels()
-        self.matrix = without_diverged(normalise(arrange(table.losses, example_axis, None), higher_is_better, kernels))
-        self.table = table.transposed() if example_axis == 1 else table
+        self.matrix = without_diverged(normalise(arrange(table.losses, 0, None), higher_is_better, kernels))
         self.margins = self.matrix.means - self.matrix.means.mean()
         # Errors count against the margins that they could flip. Margins too small for any subset of this size to
         # resolve must not draw all the effort.
@@ -42,70 +44,107 @@ class _Fidelity:
         self.margin_size = float(max(np.linalg.norm(self.margins), np.sqrt(variance / size))) or 1.0
         self.row_variance = variance / self.margin_size**2
 
-    def calibrated(self, shared: Coreset, higher_is_better: bool) -> Coreset:
-        offset, scale = calibrate(self.matrix, Choice(shared.indices), shared.weights)
-        names = self.table.probe_names
-        return dataclasses.replace(
-            shared, offset=offset, scale=scale, higher_is_better=higher_is_better, probe_names=names
-        )
-
 
 def select_shared(
-    losses: Sequence[Any],
+    losses: Sequence[LossesLike],
     size: int,
     *,
     combine: Combine = "sum",
-    importance: Any = None,
+    importance: ArrayLike | None = None,
     weighted: bool = True,
-    higher_is_better: bool = False,
+    higher_is_better: bool | None = None,
     example_axis: Literal[0, 1] | None = None,
-    example_ids: Any = None,
+    example_ids: EntriesLike | None = None,
     loss_kind: str | None = None,
     seed: int = 0,
     threads: int | None = None,
 ) -> list[Coreset]:
-    """One subset for all fidelities, by the default method.
+    """Pick one subset for all fidelities, by the default method.
 
-    `losses` holds one (examples, probes) matrix for each fidelity. "sum" minimises the sum of the fidelities' errors,
-    each times its `importance`; "worst" minimises the largest. The coresets share their indices and weights, and each
-    scores on the scale of its own fidelity.
+    Args:
+        losses: One (examples, probes) matrix for each fidelity, over the same examples. The probes may differ.
+        size: How many examples to pick.
+        combine: "sum" minimises the sum of the fidelities' errors, and "worst" the largest.
+        importance: A factor on each fidelity's error. By default they are equal.
+        weighted: As for `select`.
+        higher_is_better: As for `select`.
+        example_axis: As for `select`.
+        example_ids: As for `select`.
+        loss_kind: As for `select`.
+        seed: As for `select`.
+        threads: As for `select`.
+
+    Returns:
+        A coreset for each fidelity. They share their indices, chances and weights, and each scores on its own scale.
+
+    Example:
+        >>> errors = np.random.default_rng(0).random((2, 2000, 6)) < np.linspace(0.1, 0.5, 6)
+        >>> short, long = rankcore.select_shared(list(errors), 50)
+        >>> bool((short.indices == long.indices).all())
+        True
     """
-    fidelities, given = _checked(losses, size, combine, importance, example_axis, higher_is_better, threads)
-    example_ids = fidelities[0].table.example_ids if example_ids is None else example_ids
+    fidelities, given = _checked(losses, size, combine, importance, example_axis, higher_is_better, threads, loss_kind)
     shares = given
     if combine == "worst":
         # A fidelity's part of the rows grows with the root of its share times its variance. That part must be its need.
         needs = given * [each.row_variance for each in fidelities]
         shares = given * needs / needs.max() if needs.any() else given
-    shared = select(
-        _side_by_side(fidelities, shares),
-        size,
+    joined = LossTable(_side_by_side(fidelities, shares), fidelities[0].table.example_ids)
+    request = Request.checked(
+        joined,
+        method="quadrature",
         example_axis=0,
         weighted=weighted,
         example_ids=example_ids,
-        loss_kind=loss_kind or fidelities[0].table.loss_kind,
         seed=seed,
         threads=threads,
     )
-    options = {**shared.options, "combine": combine, "importance": given.tolist()}
-    return [each.calibrated(dataclasses.replace(shared, options=options), higher_is_better) for each in fidelities]
+    with Progress(None) as bar, single_threaded_blas():
+        _, choice, origin = request.choose(size, bar)
+        options = {**origin.options, "combine": combine, "importance": given.tolist()}
+        origins = [
+            dataclasses.replace(
+                origin,
+                options=options,
+                higher_is_better=each.higher_is_better,
+                loss_kind=each.table.loss_kind,
+                probe_names=each.table.probe_names,
+                example_digests=each.table.example_digests,
+            )
+            for each in fidelities
+        ]
+        return [finish(each.matrix, choice, own) for each, own in zip(fidelities, origins, strict=True)]
 
 
 def select_per_fidelity(
-    losses: Sequence[Any], total_size: int, *, combine: Combine = "sum", importance: Any = None, **options: Any
+    losses: Sequence[LossesLike],
+    total_size: int,
+    *,
+    combine: Combine = "sum",
+    importance: ArrayLike | None = None,
+    **options: Any,
 ) -> list[Coreset]:
-    """A subset for each fidelity, with `total_size` examples in all. Noisier fidelities get more of them.
+    """Pick a subset for each fidelity. Noisier fidelities get more of the examples.
 
-    `combine` and `importance` are as for `select_shared`; other options go to `select`.
+    Args:
+        losses: One (examples, probes) matrix for each fidelity, over the same examples.
+        total_size: The sum of the subsets' sizes.
+        combine: As for `select_shared`.
+        importance: As for `select_shared`.
+        **options: For `select`.
+
+    Returns:
+        A coreset for each fidelity. Their indices all count in the order of the first matrix that has ids.
     """
     fidelities, given = _checked(
         losses,
         total_size,
         combine,
         importance,
-        options.get("example_axis"),
-        options.get("higher_is_better", False),
+        options.pop("example_axis", None),
+        options.pop("higher_is_better", None),
         options.get("threads"),
+        options.get("loss_kind"),
     )
     count, n = len(fidelities), fidelities[0].matrix.examples
     spare = whole_number("total_size", total_size, count, count * n) - count
@@ -114,7 +153,10 @@ def select_per_fidelity(
     needs = np.maximum((needs / (needs.max() or 1)) ** (0.5 if combine == "sum" else 1), 1e-6)
     factor = chance_per_mass(needs, float(needs.sum()), spare / (n - 1))
     sizes = 1 + round_quotas(np.minimum(needs * factor, 1) * (n - 1), spare, 0.5)
-    return [select(each.as_read, int(size), **options) for each, size in zip(fidelities, sizes, strict=True)]
+    return [
+        select(each.table, int(size), example_axis=0, higher_is_better=each.higher_is_better, **options)
+        for each, size in zip(fidelities, sizes, strict=True)
+    ]
 
 
 def _checked(
@@ -123,8 +165,9 @@ def _checked(
     combine: Combine,
     importance: Any,
     example_axis: int | None,
-    higher_is_better: bool,
+    higher_is_better: bool | None,
     threads: int | None,
+    loss_kind: str | None,
 ) -> tuple[list[_Fidelity], NDArray[np.float64]]:
     size = whole_number("size", size, 1, 2**62)
     one_of("combine", combine, ("sum", "worst"))
@@ -134,13 +177,19 @@ def _checked(
     given = annotation("importance", given, len(losses), "fidelities").astype(np.float64)
     if not np.isfinite(given).all() or given.min() < 0 or not given.any():
         raise ValueError("importance must be finite, at least 0, and not all 0")
-    fidelities = [
-        _Fidelity(each, size, example_axis, flag("higher_is_better", higher_is_better), threads) for each in losses
-    ]
+    fidelities = []
+    for table in in_one_order([_examples_first(each, example_axis) for each in losses], "the fidelities'"):
+        table = dataclasses.replace(table, loss_kind=optional_text("loss_kind", loss_kind) or table.loss_kind)
+        fidelities.append(_Fidelity(table, size, table.higher_is_better(higher_is_better), threads))
     if len(lengths := {each.matrix.examples for each in fidelities}) > 1:
         raise ValueError(f"every fidelity needs the same examples, but their numbers are {sorted(lengths)}")
-    shared_ids((each.table for each in fidelities), "the fidelities'")
     return fidelities, given
+
+
+def _examples_first(losses: LossesLike, example_axis: int | None) -> LossTable:
+    table = as_table(losses)
+    values = arrange(table.losses, example_axis, None).values
+    return dataclasses.replace(table.transposed() if example_axis == 1 else table, losses=values)
 
 
 def _side_by_side(fidelities: list[_Fidelity], shares: NDArray[np.float64]) -> NDArray[np.float32]:

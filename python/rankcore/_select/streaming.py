@@ -17,7 +17,7 @@ from rankcore._matrix.arrays import annotation, as_sortable, without_objects
 from rankcore._matrix.ids import require_distinct
 from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Choice
-from rankcore._methods.calibration import calibrate
+from rankcore._methods.finishing import Origin, finish
 from rankcore._methods.greedy import ONE_PASS, Greedy
 from rankcore._methods.greedy.one_pass import OnePass, pilot_length
 from rankcore._methods.greedy.options import ObjectiveKeywords, voting_rows
@@ -148,30 +148,24 @@ class StreamingSelector:
         picks = self._stream.result(
             kernels, voting_rows(self._stream.objective, self._held_rows, self._low, self._high)
         )
-        weights = np.full(len(picks.rows), 1 / len(picks.rows))
         places = np.searchsorted(self._held_positions, picks.rows)
         ids = None if self._ids is None else without_objects(self._ids[0][places])
         if ids is not None:
             require_distinct("the stream", ids)
         chosen = normalise(MatrixView(self._held_rows[places]), False, kernels)
-        whole = dataclasses.replace(chosen, means=self._sums / self.n * chosen.scale - chosen.shift)
-        offset, scale = calibrate(whole, Choice(np.arange(len(weights))), weights, self.n)
-        return Coreset(
-            indices=picks.rows,
-            weights=weights,
+        probes = dataclasses.replace(chosen, means=self._sums / self.n * chosen.scale - chosen.shift)
+        origin = Origin(
             n=self.n,
-            offset=offset,
-            scale=scale,
             method="greedy",
             options={"weighted": False, **self._method.as_json(), "pilot": self._pilot},
             seed=self._seed,
             higher_is_better=self._higher_is_better,
             loss_kind=self._loss_kind,
-            example_ids=ids,
             probe_names=self._names,
-            gains=picks.gains,
-            evaluations=picks.evaluations,
+            example_ids=ids,
         )
+        choice = Choice(picks.rows, gains=picks.gains, evaluations=picks.evaluations)
+        return finish(probes, choice, origin, np.arange(len(places)))
 
     def _note_ids(self, ids: Any, count: int) -> None:
         if ids is None or self._ids is None:

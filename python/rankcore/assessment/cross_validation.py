@@ -98,7 +98,7 @@ class CrossValidation:
             scores = full_scores = self.full_scores[split.ranked]
             if size < self.examples and len(split.ranked):
                 coreset = self._select(sample, split, size, options)
-                scores = coreset.score(sample.take(coreset.indices, split.ranked))
+                scores = np.asarray(coreset.score(sample.take(coreset.indices, split.ranked)))
             results.append(HeldOut(split.ranked, scores, full_scores))
             self._bar.report((done + 1) / len(splits))
         return results

@@ -65,7 +65,8 @@ class Matrix:
     def distortion(self, point: GridPoint) -> dict[str, float]:
         (coreset, seconds), ranked = self.coreset(point), self.design.split(point).ranked
         sign = -1 if self.higher_is_better else 1
-        scores, truth = sign * coreset.score(self.values[np.ix_(coreset.indices, ranked)]), sign * self.means[ranked]
+        scores = sign * np.asarray(coreset.score(self.values[np.ix_(coreset.indices, ranked)]))
+        truth = sign * self.means[ranked]
         best = np.argsort(truth, kind="stable")[: max(MIN_FRONTIER, len(ranked) // FRONTIER_SHARE)]
         figures: dict[str, Any] = {
             "ranked": len(ranked),

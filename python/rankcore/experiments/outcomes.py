@@ -68,7 +68,7 @@ class Searches:
             return self._matrix.means, 0, 0.0
         coreset, seconds = self._matrix.coreset(point)
         probes = 0 if method_and_options(point.selector)[0] in WITHOUT_PROBES else point.probes
-        return coreset.score(self._matrix.values[coreset.indices]), probes, seconds
+        return np.asarray(coreset.score(self._matrix.values[coreset.indices])), probes, seconds
 
     def _winner(self, point: GridPoint, scores: NDArray[np.float64], count: int) -> int:
         split = self._matrix.design.split(point)

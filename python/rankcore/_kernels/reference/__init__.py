@@ -9,7 +9,7 @@ class ReferenceKernels:
     scan_pool = staticmethod(passes.scan_pool)
     top_rows = staticmethod(passes.top_rows)
     forward_selection = staticmethod(picking.forward_selection)
-    balanced_selection = staticmethod(picking.balanced_selection)
+    balanced_sample = staticmethod(picking.balanced_sample)
     gains = gain_bounds = staticmethod(greedy.gains)
     add_rows = staticmethod(greedy.add_rows)
     maximize = staticmethod(greedy.maximize)

@@ -9,9 +9,7 @@ from rankcore._kernels.pool_rule import PoolRule
 from rankcore._kernels.reference.hashing import row_draws, row_hashes
 from rankcore._matrix.view import MatrixView
 
-BINS = 128
-MASS_UNIT = 2.0**-20
-CANDIDATE = np.dtype([("row", "i8"), ("draw", "f8"), ("mass", "f4"), ("stratum", "u1")])
+CANDIDATE = np.dtype([("row", "i8"), ("draw", "f8"), ("mass", "f4")])
 single = np.float32
 
 
@@ -53,10 +51,10 @@ def _profile(best_first: NDArray[np.float64]) -> NDArray[np.float32]:
 
 def scan_pool(
     view: MatrixView, best_first: NDArray[np.intp], rule: PoolRule
-) -> tuple[NDArray[Any], NDArray[np.float64], NDArray[np.float64]]:
-    """Candidates, mass by stratum, and the totals of spread, frontier and unsolved."""
+) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """Candidates, and the totals of spread, frontier, unsolved and mass."""
     rows = np.arange(view.examples)
-    difficulty, spread, frontier, unsolved = profile_rows(view, best_first, rows)[:4]
+    spread, frontier, unsolved = profile_rows(view, best_first, rows)[1:4]
     interest = (
         spread * single(rule.spread_weight)
         + frontier * single(rule.frontier_weight)
@@ -64,15 +62,11 @@ def scan_pool(
         + single(rule.base_interest)
     )
     mass = np.minimum(np.sqrt(interest), single(rule.mass_limit))
-    hardness = np.maximum(difficulty, 0)
-    strata = np.minimum(hardness * BINS / (hardness + single(rule.typical_difficulty)), BINS - 1).astype(np.uint8)
-
-    draws, exact_mass = row_draws(rule.seed, rows), mass.astype(np.float64)
-    records = np.rec.fromarrays([rows, draws, mass, strata], CANDIDATE)
+    draws = row_draws(rule.seed, rows)
+    records = np.rec.fromarrays([rows, draws, mass], CANDIDATE)
     return (
-        np.asarray(records[draws < rule.rate * exact_mass]),
-        np.bincount(strata, np.floor(exact_mass / MASS_UNIT), BINS).astype(np.float64) * MASS_UNIT,
-        np.sum([spread, frontier, unsolved], axis=1, dtype=np.float64),
+        np.asarray(records[draws < rule.rate * mass.astype(np.float64)]),
+        np.sum([spread, frontier, unsolved, mass], axis=1, dtype=np.float64),
     )
 
 

@@ -1,9 +1,11 @@
-"""The default method's greedy loops."""
-
-import itertools
+"""Picking rows from a pool."""
 
 import numpy as np
 from numpy.typing import NDArray
+
+from rankcore._kernels.reference.hashing import row_draws
+
+ZERO = 1e-8
 
 
 def forward_selection(features: NDArray[np.float32], target: NDArray[np.float64], count: int) -> NDArray[np.int64]:
@@ -23,19 +25,25 @@ def forward_selection(features: NDArray[np.float32], target: NDArray[np.float64]
     return np.array(picks)
 
 
-def balanced_selection(
-    features: NDArray[np.float32],
-    noise: NDArray[np.float64],
-    target: NDArray[np.float64],
-    bounds: NDArray[np.int64],
-    totals: NDArray[np.float64],
-) -> NDArray[np.int64]:
-    """From each group, the row that best points the sum at the target. `totals` holds the summed features and noise."""
-    picks = []
-    for first, end in itertools.pairwise(bounds):
-        sums = totals[:-1] + features[first:end]
-        along = (sums * target).sum(1)
-        best = first + np.argmax(along * np.abs(along) / ((sums**2).sum(1) + totals[-1] + noise[first:end]))
-        totals += np.append(features[best], noise[best])
-        picks.append(best)
-    return np.array(picks)
+def balanced_sample(chances: NDArray[np.float64], features: NDArray[np.int8], seed: int) -> NDArray[np.int64]:
+    """The cube method: the chances walk to 0 or 1, without drift, along directions that keep every total."""
+    chances, totals = chances.copy(), np.column_stack([np.ones(len(chances)), features])
+    draws, waiting = iter(row_draws(seed, np.arange(len(chances)))), list(range(len(chances)))
+    # The last few rows cannot keep every total, so the last totals are given up one by one.
+    for kept in range(totals.shape[1], 0, -1):
+        offered, waiting = waiting, []
+        for row in offered:
+            if not ZERO <= chances[row] <= 1 - ZERO:
+                continue
+            basis = totals[waiting, :kept].T
+            mix = np.linalg.lstsq(basis, totals[row, :kept], rcond=None)[0]
+            waiting.append(row)
+            if np.abs(basis @ mix - totals[row, :kept]).max() > ZERO:
+                continue
+            direction = np.append(-mix, 1)
+            moving = np.abs(direction) > ZERO
+            room = np.where(direction > 0, 1 - chances[waiting], chances[waiting])[moving]
+            up, down = (np.min(side / np.abs(direction[moving])) for side in (room, 1 - room))
+            chances[waiting] += direction * (up if next(draws) * (up + down) < down else -down)
+            waiting = [each for each in waiting if ZERO <= chances[each] <= 1 - ZERO]
+    return np.flatnonzero(chances > 0.5)

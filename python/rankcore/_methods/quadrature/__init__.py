@@ -1,18 +1,22 @@
-"""The default method; docs/methods.md explains it."""
+"""The default method: a balanced sample in which every row has a known chance. docs/methods.md has its equations."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Choice, Job, Method, check_probes
-from rankcore._methods.quadrature import unweighted, weighted
-from rankcore._methods.quadrature.features import Features
-from rankcore._methods.quadrature.pool import draw_pool
-from rankcore._methods.quadrature.scan import scan_for_pool
+from rankcore._methods.quadrature.drawing import draw_balanced, floored_chances
+from rankcore._methods.quadrature.forecast import ProbeForecast
+from rankcore._methods.quadrature.pool import draw_pool, pool_size
 from rankcore._util.arguments import whole_number
 
 MAX_POOL_CELLS = 1 << 28
+# A row's odds of being chosen are at least this share of a uniform sample's. That bounds the variance for any model,
+# and the damage that can go unseen. The share eases where a sample is too small to make calls, or has rows to spare.
+LOWEST_ODDS, LOWEST_ODDS_WHEN_AMPLE = 0.55, 0.35
+SIZE_FOR_CALLS, AMPLE_SIZE = 100, 1000
 
 
 @dataclass
@@ -33,16 +37,21 @@ class Quadrature(Method):
         n = job.losses.examples
         if job.size == n:
             return Choice(np.arange(n))
-        # Two probes say too little to lean on, and leave a sample stratified by difficulty. Eight say nearly enough.
-        reliance = (1 - (2 / job.losses.probes) ** 2) ** 2
-        spare, tilt = (weighted if job.weighted else unweighted).pool_plan(job.size, n)
-        size = self.pool or min(n, job.size + round(reliance * spare))
         rng = np.random.default_rng(job.seed)
         job.progress.stage("Drawing the pool")
-        scan = scan_for_pool(job, size, replace(tilt, strength=reliance * tilt.strength), rng)
-        pool, features = draw_pool(scan, size, rng.random()), Features(job, scan)
-        return (
-            weighted.choose(job, scan, pool, features, reliance)
-            if job.weighted
-            else unweighted.choose(job, pool, features, rng)
-        )
+        pool = draw_pool(job, self.pool or pool_size(job.size), rng)
+
+        job.progress.stage("Picking examples")
+        caution = math.sqrt(min(1, job.size / SIZE_FOR_CALLS))
+        forecast = ProbeForecast(job, pool, caution)
+        rows = forecast.of(pool.rows)
+        if job.weighted:
+            masses = np.sqrt(rows.variance) * rows.lean
+            share = caution * np.interp(job.size, [SIZE_FOR_CALLS, AMPLE_SIZE], [LOWEST_ODDS, LOWEST_ODDS_WHEN_AMPLE])
+            odds = float(share) * job.size / (n - job.size)
+            from_pool = floored_chances(masses, pool.chances, job.size, odds / (1 + odds))
+        else:
+            from_pool = np.full(len(pool.rows), job.size / len(pool.rows))
+        picks = draw_balanced(job, from_pool, rows.covariates, rows.lean / pool.chances, rows.lean, rng)
+        chances = (pool.chances * from_pool)[picks] if job.weighted else np.full(job.size, job.size / n)
+        return Choice(pool.rows[picks], chances=chances, forecast=forecast)

@@ -1,33 +1,78 @@
-"""The pool: a sample with chances in proportion to the rows' masses, spread evenly over difficulty."""
+"""The first phase: one pass that keeps a few thousand rows, with more of those on which models may differ."""
 
-from typing import Any
+import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._methods.quadrature.scan import Scan
-from rankcore._methods.sampling import pareto_keys, round_quotas
+from rankcore._kernels.pool_rule import PoolRule
+from rankcore._methods.base import SPREAD, UNSOLVED, Job
+from rankcore._methods.sampling import chance_per_mass
+
+PILOT_ROWS = MIN_POOL = 8192
+MAX_SPARE_ROWS = 1 << 15
+INTEREST_SHARES = np.array([0.1, 0.4, 0.25])  # Of spread, frontier and unsolved. Every row has the rest.
+BASE_INTEREST = 1 - float(INTEREST_SHARES.sum())
+MASS_LIMIT = 65536
+NEGLIGIBLE = 1e-30
 
 
-def chances(scan: Scan, records: NDArray[Any]) -> NDArray[np.float64]:
-    return np.minimum(records["mass"].astype(np.float64) * scan.chance_per_mass, 1)
+@dataclass(frozen=True)
+class Pool:
+    rows: NDArray[np.int64]
+    chances: NDArray[np.float64]
+    """Each row's chance of being in the pool."""
+
+    def thinned(self, count: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """At most `count` of the rows, and the share of the full set that each stands for."""
+        # A fixed stride could keep step with a period in the rows' order.
+        kept = np.sort(np.random.default_rng(0).permutation(len(self.rows))[:count])
+        shares = 1 / self.chances[kept]
+        return self.rows[kept], shares / shares.sum()
 
 
-def draw_pool(scan: Scan, size: int, dither: float) -> NDArray[Any]:
-    """The records of `size` candidates, in row order."""
-    candidates, strata = scan.candidates, len(scan.stratum_mass)
-    chance, draw = chances(scan, candidates), candidates["draw"]
-    excess = candidates["mass"].astype(np.float64) * scan.chance_per_mass - chance
-    quotas = scan.stratum_mass * scan.chance_per_mass - np.bincount(candidates["stratum"], excess, strata)
-    counts = round_quotas(np.maximum(quotas, 0), size, dither)
+def pool_size(size: int) -> int:
+    return max(MIN_POOL, size + max(min(2 * size, MAX_SPARE_ROWS), size // 4))
 
-    # Pareto sampling in each stratum. A row's fate hangs on its own key, so rounding elsewhere cannot change it.
-    best_first = np.argsort(pareto_keys(draw, chance))
-    stratum = candidates["stratum"][best_first]
-    members = np.bincount(stratum, minlength=strata)
-    in_quota = np.arange(len(candidates)) < np.repeat(np.cumsum(members) - members + counts, members)
-    taken = np.empty(len(candidates), bool)
-    taken[np.argsort(stratum, kind="stable")] = in_quota
-    if missing := size - int(np.count_nonzero(taken)):
-        taken[np.flatnonzero(~taken)[:missing]] = True
-    return candidates[np.sort(best_first[taken])]
+
+def draw_pool(job: Job, wanted: int, rng: "np.random.Generator") -> Pool:
+    """About `wanted` rows, and never fewer than the job's size. Each is in by a draw of its own."""
+    losses, n = job.losses, job.losses.examples
+    wanted = max(wanted, job.size + math.ceil(6 * math.sqrt(job.size)))
+    units = _pilot_means(job, rng) if job.weighted and wanted < n else None
+    units_checked = units is None
+    while True:
+        rule = _rule(units, wanted / n, job.seed)
+        candidates, totals = job.kernels.scan_pool(losses, losses.best_first, rule)
+        exact_units, total_mass = totals[:-1] / n, float(totals[-1])
+        if not units_checked and units is not None:
+            units_checked = True
+            if (np.maximum(units, exact_units) > 2 * np.minimum(units, exact_units)).any():
+                # The pilot missed rare rows that matter, or met too many of them.
+                units = exact_units
+                continue
+        if wanted >= n:
+            return Pool(candidates["row"].copy(), np.ones(n))
+        masses = candidates["mass"].astype(np.float64)
+        chances = np.minimum(masses * min(chance_per_mass(masses, total_mass, wanted), rule.rate), 1)
+        if np.count_nonzero(drawn := candidates["draw"] < chances) >= job.size:
+            return Pool(candidates["row"][drawn], chances[drawn])
+        wanted *= 2
+
+
+def _pilot_means(job: Job, rng: "np.random.Generator") -> NDArray[np.float64]:
+    """Of spread, frontier and unsolved, over one row from each of many equal runs."""
+    losses, n = job.losses, job.losses.examples
+    count = min(n, PILOT_ROWS)
+    rows = (np.arange(count) * n + rng.integers(n, size=count) * (count < n)) // count
+    profiles = job.kernels.profile_rows(losses, losses.best_first, rows)
+    return np.asarray(profiles[SPREAD : UNSOLVED + 1].mean(1, dtype=np.float64))
+
+
+def _rule(units: NDArray[np.float64] | None, share: float, seed: int) -> PoolRule:
+    """The rule that keeps at least `share` of the rows. Without `units`, all rows have the same mass."""
+    if units is None:
+        return PoolRule(0, 0, 0, base_interest=1, mass_limit=1, rate=share, seed=seed)
+    spread, frontier, unsolved = np.where(units > NEGLIGIBLE, INTEREST_SHARES / np.maximum(units, NEGLIGIBLE), 0)
+    return PoolRule(spread, frontier, unsolved, BASE_INTEREST, MASS_LIMIT, share / math.sqrt(BASE_INTEREST), seed)

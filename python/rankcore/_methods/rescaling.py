@@ -1,24 +1,20 @@
-"""Putting a subset's scores on the scale of the full set."""
+"""Putting a biased weighted mean on the scale of the full set, by a fit to the probes."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._matrix.view import LossMatrix
-from rankcore._methods.base import Choice
 
 MAX_RESCALING = 1e6
 
 
-def calibrate(
-    losses: LossMatrix, choice: Choice, weights: NDArray[np.float64], n: int | None = None
+def offset_and_scale(
+    losses: LossMatrix, rows: NDArray[np.int64], weights: NDArray[np.float64], largest: float = MAX_RESCALING
 ) -> tuple[float, float]:
-    """The offset and scale of `Coreset.score`. `n` is the size of the full set, if `losses` holds only some rows."""
-    if len(weights) == (n or losses.examples):
-        return 0.0, 1.0
     subset = np.zeros(losses.probes)
     for block in losses.blocks(len(weights)):
-        subset += weights[block] @ losses.rows(choice.indices[block])
-    scale = choice.scale or _margin_scale(subset, losses.means)
+        subset += weights[block] @ losses.rows(rows[block])
+    scale = min(_margin_scale(subset, losses.means), largest)
     # The median, since a badly trained probe's residual is as large as its losses.
     offset = np.median(losses.means - scale * subset) + (1 - scale) * losses.shift
     return float(offset / losses.scale), scale

@@ -1,0 +1,87 @@
+"""Opening candidates' losses, and making sure that they are the coreset's examples and its kind of loss."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankcore._matrix.arrays import numbers, pandas_ids
+from rankcore._matrix.ids import rows_by_id
+from rankcore._matrix.shards import Shards
+from rankcore._matrix.table import LossTable
+from rankcore.inputs.opening import LossesLike, as_table
+
+if TYPE_CHECKING:
+    from rankcore._coreset.coreset import Coreset
+
+
+def on_the_subset(coreset: "Coreset", losses: LossesLike) -> tuple[NDArray[Any], tuple[str, ...] | None]:
+    """The values with a row for each of the coreset's examples, in its order; and the models' names."""
+    table = as_table(losses)
+    require_same_measure(coreset, table, "losses")
+    values = table.losses if isinstance(table.losses, Shards) else numbers("losses", table.losses)
+    rows = coreset_rows(coreset, losses, table, "losses") if values.ndim in (1, 2) else None
+    values = np.asarray(values if rows is None else values[rows])
+    if values.ndim not in (1, 2) or len(values) != len(coreset):
+        mend = ": pass losses[coreset.indices]" if values.shape[:1] == (coreset.n,) else ""
+        raise ValueError(f"losses must have the coreset's {len(coreset):,} rows, not shape {values.shape}{mend}")
+    require_same_examples(coreset, table, slice(None) if rows is None else rows, "losses")
+    return values, table.probe_names
+
+
+def coreset_rows(coreset: "Coreset", source: Any, table: LossTable, name: str) -> NDArray[np.int64] | None:
+    """Where the coreset's examples are in the table, or None if only their positions can tell."""
+    index = getattr(source, "index", None) if hasattr(source, "iloc") else None
+    ids = pandas_ids(source) if table.example_ids is None else np.asarray(table.example_ids)
+    if ids is None:
+        return None
+    # What `iloc` leaves of a default index is the rows' numbers in the full set.
+    may_number_rows = index is not None and index.name is None and ids.dtype.kind in "iu" and index.isin(ids).all()
+    if coreset.example_ids is not None:
+        try:
+            return rows_by_id(name, ids, coreset.example_ids)
+        except ValueError:
+            if not (may_number_rows and len(ids) == len(coreset) and np.isin(ids, coreset.indices).all()):
+                raise
+    elif may_number_rows and ids.min() >= 0 and ids.max() < coreset.n:
+        return rows_by_id(name, ids, coreset.indices)
+    with suppress(ValueError):
+        if len(ids) == len(coreset):
+            return rows_by_id(name, ids, coreset.indices)
+    return None
+
+
+def require_same_examples(coreset: "Coreset", table: LossTable, rows: NDArray[np.int64] | slice, name: str) -> None:
+    """Refuses losses that were collected on other examples than the coreset's, where both sides have digests."""
+    own, theirs = coreset.example_digests, table.example_digests
+    if own is not None and theirs is not None and (differing := np.count_nonzero(theirs[rows] != own)):
+        raise ValueError(
+            f"{differing:,} of the coreset's {len(own):,} examples are not those on which {name} was collected: use "
+            "the probes' dataset in its order, or pass a plain array if the examples are meant to differ"
+        )
+
+
+def require_same_measure(coreset: "Coreset", table: LossTable, name: str) -> None:
+    """Refuses values that are tagged as another kind of loss, or named for the other direction."""
+    if None not in (table.loss_kind, coreset.loss_kind) and table.loss_kind != coreset.loss_kind:
+        raise ValueError(
+            f"{name} holds {table.loss_kind!r}, and the coreset was selected for {coreset.loss_kind!r}: "
+            "measure the candidates as the probes were measured"
+        )
+    # Names like the probes' own were overruled when the coreset was selected.
+    probes = LossTable(None, probe_names=coreset.probe_names, loss_kind=coreset.loss_kind)
+    said = _named_direction(table)
+    if said not in (None, coreset.higher_is_better) and said != _named_direction(probes):
+        theirs, own = ("higher", "lower") if said else ("lower", "higher")
+        raise ValueError(
+            f"the names in {name} say that {theirs} is better, and the coreset was selected with {own} as better: "
+            "measure the candidates as the probes were measured, or pass a plain array if the names mislead"
+        )
+
+
+def _named_direction(table: LossTable) -> bool | None:
+    try:
+        return table.stated_direction()
+    except ValueError:
+        return True  # Only some of the names say so.

@@ -1,0 +1,131 @@
+"""Estimates of full means and their errors, from a sample's chances alone. docs/compare.md has the equations."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankcore._coreset.calibration import Calibration
+
+if TYPE_CHECKING:
+    from rankcore._coreset.coreset import Coreset
+
+Floats = NDArray[np.float64]
+
+# The share of one unseen bad loss that every error allows for. With it, damage that the sample missed altogether is
+# larger than a 95% interval one time in twenty.
+UNSEEN = 2 / 3
+# A score leans only as far as keeps its error within this many times a uniform sample's, for any model.
+ERROR_BUDGET = 1.2
+# In a sample much smaller than this, the unbiased estimate is too noisy to be worth staying that near.
+SMALL_SIZE = 60
+
+
+@dataclass(frozen=True)
+class Errors:
+    """The sampling errors of some estimates. Deviations and skews are in units of `unit`, so that none overflows."""
+
+    unit: Floats
+    deviation: Floats
+    upward_skew: Floats
+    downward_skew: Floats
+    """The third cumulant over the variance, toward either side."""
+
+    def reach(self, z: float) -> tuple[Floats, Floats]:
+        """How far the truth can lie below and above the estimate, by the Cornish-Fisher expansion."""
+        below, above = (
+            self.unit * (z * self.deviation + (2 * z**2 + 1) / 6 * skew)
+            for skew in (self.downward_skew, self.upward_skew)
+        )
+        return below, above
+
+    def z_scores(self, estimates: Floats) -> Floats:
+        """The z at which each estimate's reach ends at zero, with the estimate's sign."""
+        skew = np.where(estimates < 0, self.upward_skew, self.downward_skew)
+        distance = np.maximum(np.abs(estimates) / self.unit - skew / 6, 0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            z = 2 * distance / (self.deviation + np.sqrt(self.deviation**2 + 4 / 3 * skew * distance))
+        return np.asarray(np.copysign(np.where(distance > 0, z, 0), estimates))
+
+
+class Estimator:
+    """Each method takes finite values shaped (examples, models), and treats every model by itself."""
+
+    def __init__(self, coreset: "Coreset") -> None:
+        self._coreset, n = coreset, coreset.n
+        if coreset.chances is None:
+            # These errors measure nothing by themselves. They only order the pairs, for a bar that a reference sets.
+            start, chances = coreset.weights, 1 / np.maximum(n * coreset.weights, 1)
+        else:
+            start, chances = 1 / (n * coreset.chances), coreset.chances
+        self._calibration = Calibration(start, chances, coreset.covariates)
+        plain = coreset.covariates is None and not np.ptp(start)
+        self._weights = coreset.weights if plain else self._calibration.weights
+        self._variances = self._weights**2 * (1 - chances) / np.maximum(1 - self._calibration.leverages(), 1e-3)
+        self._cubes = self._variances * self._weights * np.maximum(1 - 2 * chances, 0)
+        self._heaviest = float((start * np.sqrt(1 - chances)).max())
+
+    def means(self, values: Floats) -> Floats:
+        """The estimates that calls and intervals rest on. Their bias vanishes faster than their noise."""
+        return weighted_sums(self._weights, values)
+
+    def leaning_scores(self, values: Floats) -> Floats:
+        """The leaning estimates, which rank better, as far as they stay near the unbiased ones."""
+        coreset = self._coreset
+        assert coreset.leaning_weights is not None
+        means = weighted_sums(coreset.weights, values)
+        lowest, highest = values.min(0), values.max(0)
+        unit = np.where(highest > lowest, highest - lowest, 1)
+        centred = (values - means) / unit
+        variance = self._variances @ self._calibration.residuals(centred) ** 2
+        uniform_variance = coreset.weights @ centred**2 * (1 / len(coreset) - 1 / coreset.n)
+        allowed = np.maximum(
+            ERROR_BUDGET**2 * uniform_variance - variance, (SMALL_SIZE / len(coreset)) ** 4 * uniform_variance
+        )
+        # Matrix products round by a column's position. In single precision, equal models still tie.
+        reach = unit * np.sqrt(allowed.astype(np.float32), dtype=np.float64)
+        leaning = coreset.leaning_offset + weighted_sums(coreset.leaning_weights, values)
+        return np.asarray(np.clip(leaning, means - reach, means + reach))
+
+    def errors(self, values: Floats) -> Errors:
+        """Of each model's mean."""
+        unit, residuals = self._residuals(values)
+        return self._errors(unit, self._variances @ residuals**2, self._cubes @ (residuals**2 * residuals))
+
+    def pair_errors(self, values: Floats) -> Errors:
+        """Of mean i less mean j, at [i, j]. The powers of the differences are multiplied out into matrix products."""
+        own_unit, residuals = self._residuals(values)
+        unit = np.maximum.outer(own_unit, own_unit)
+        first = own_unit[:, None] / unit
+        scaled = residuals * np.sqrt(self._variances)[:, None]
+        squares, cubes = scaled.T @ scaled, (residuals**2 * self._cubes[:, None]).T @ residuals
+        squares = first * (first * np.diag(squares)[:, None] - first.T * squares)
+        cubes = first**2 * (first * np.diag(cubes)[:, None] - 3 * first.T * cubes)
+        return self._errors(unit, np.maximum(squares + squares.T, 0), cubes - cubes.T)
+
+    def _residuals(self, values: Floats) -> tuple[Floats, Floats]:
+        """Each model's bad loss, and its residuals in that unit. It is the probes', unless its own is larger."""
+        excess = values.max(0) - values if self._coreset.higher_is_better else values - values.min(0)
+        largest = excess.max(0)
+        excess /= np.where(largest > 0, largest, 1)
+        own = largest * (self._weights @ excess**2) / np.maximum(self._weights @ excess, 1e-300)
+        unit = np.maximum(own, self._coreset.bad_loss)
+        unit = np.where(unit > 0, unit, np.where(values[0] != 0, np.abs(values[0]), 1))
+        return unit, self._calibration.residuals((values - values[0]) / unit)
+
+    def _errors(self, unit: Floats, variance: Floats, third_cumulant: Floats) -> Errors:
+        variance = variance + UNSEEN * self._heaviest**2
+        # Skew only ever widens: a few disagreements that all fall one way would otherwise look certain.
+        upward, downward = (
+            (np.maximum(side, 0) + UNSEEN * self._heaviest**3) / np.maximum(variance, 1e-300)
+            for side in (third_cumulant, -third_cumulant)
+        )
+        return Errors(unit, np.sqrt(variance), upward, downward)
+
+
+def weighted_sums(weights: Floats, values: NDArray[Any]) -> Floats:
+    # einsum sums every column in the same order, so equal models tie exactly, and it converts in small blocks.
+    if (weights == weights[0]).all() and weights[0] == 1 / len(weights):
+        return np.asarray(values.mean(0, dtype=np.float64))
+    return np.asarray(np.einsum("i,ij->j", weights, values, dtype=np.float64))

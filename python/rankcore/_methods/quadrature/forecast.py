@@ -1,0 +1,117 @@
+"""What the probes forecast of unseen models on each row. It decides where to look, and never what is true."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankcore._methods.base import DIFFICULTY, FRONTIER, LEADER_SPREAD, SPREAD, UNSOLVED, Job, RowForecast
+from rankcore._methods.quadrature.factors import Factors
+from rankcore._methods.quadrature.lean import Lean
+from rankcore._methods.quadrature.pool import MIN_POOL, NEGLIGIBLE, Pool
+
+Floats = NDArray[np.float64]
+
+MAX_FACTORS, MAX_FACTOR_CELLS = 24, 1 << 21
+# A row's variance, from its residual, the better half's variance, its unsolved loss, and a constant.
+VARIANCE_MIX = np.array([0.8, 0.8, 1.2, 0.15])
+# Three slopes, by which a row's loss falls as models get better. Their sizes say how firmly the lean keeps each.
+SLOPE_MIX = np.array(
+    [
+        # Unsolved, difficulty, the top quartile's disagreement, and all probes'; then each of them times the trend.
+        [-1.5, 0, 2.6, 0, 0, 0, 0, 0],  # Among the best probes.
+        [7, 3.5, 2.5, 0, 8, 4, 0, -4],  # Beyond them.
+        [0, 0, 0, 0.5, 0, 0, 0, 0],  # Among all probes.
+    ]
+)
+TREND_SOFTNESS = 3
+NOISE_WEIGHT = 3
+LEAN_ROWS_PER_PICK = 50  # No row loses more than half its weight, unless there are this many rows for each pick.
+MAX_EFFECTIVE_ROWS = 100_000  # A lean's bias does not vanish in a larger set, since models have more than skill.
+
+
+class _Clues(NamedTuple):
+    """What the probes' losses say of some rows."""
+
+    sizes: Floats
+    """Residual variance, the better half's variance, and the four clues of `SLOPE_MIX`, shaped (6, rows)."""
+    rise: Floats
+    spread: Floats
+    difficulty: Floats
+    factors: Floats
+
+
+class ProbeForecast:
+    def __init__(self, job: Job, pool: Pool, caution: float) -> None:
+        """`caution` is 1 for a sample that is large enough to make calls, and less for a smaller one."""
+        self._job, losses = job, job.losses
+        rows, shares = pool.thinned(MIN_POOL)
+        self._factors = Factors(losses, rows, shares, min(MAX_FACTORS, MAX_FACTOR_CELLS // len(pool.rows)))
+        clues = self._clues(rows)
+        self._units = np.maximum(clues.sizes @ shares, NEGLIGIBLE)
+        self._mean_spread = max(float(clues.spread @ shares), NEGLIGIBLE)
+        # Two probes say too little to rely on, and eight say nearly enough.
+        self._reliance = (1 - (2 / losses.probes) ** 2) ** 2
+        # The unsolved loss counts as it is, and not against its mean: it is the room that better models have.
+        mix = VARIANCE_MIX * [1, 1, min(self._units[2] / losses.bad_loss, 1), 1]
+        self._variance_mix = self._reliance * mix[:3] / mix.sum()
+
+        self._lean: Lean | None = None
+        if job.weighted and self._reliance and self._units[0] > NEGLIGIBLE:
+            features = self._features(clues)
+            effective_rows = 1 / (1 / losses.examples + 1 / MAX_EFFECTIVE_ROWS)
+            floor = 1 / (1 + effective_rows / (LEAN_ROWS_PER_PICK * caution * job.size))
+            self._lean = Lean(features, shares, np.append((shares @ features)[:-1], 0), effective_rows, floor)
+
+    def of(self, rows: NDArray[np.int64]) -> RowForecast:
+        parts = []
+        for block in self._job.losses.blocks(len(rows)):
+            clues = self._block_clues(rows[block])
+            lean = np.ones(len(clues.rise))
+            if self._lean is not None:
+                lean += self._reliance * (self._lean.of(self._features(clues)) - 1)
+            parts.append((self._covariates(clues), self._variance(clues), lean))
+            self._job.progress.report(block.stop / len(rows))
+        return RowForecast(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _clues(self, rows: NDArray[np.int64]) -> _Clues:
+        sizes, *others = zip(
+            *(self._block_clues(rows[each]) for each in self._job.losses.blocks(len(rows))), strict=True
+        )
+        return _Clues(np.hstack(sizes), *map(np.concatenate, others))
+
+    def _block_clues(self, rows: NDArray[np.int64]) -> _Clues:
+        losses = self._job.losses
+        profiles = self._job.kernels.profile_rows(losses, losses.best_first, rows).astype(np.float64)
+        difficulty, rise, factors, residual = self._factors.split(rows)
+        sizes = [residual, profiles[FRONTIER], profiles[UNSOLVED], np.maximum(profiles[DIFFICULTY], 0)]
+        sizes += [np.sqrt(profiles[LEADER_SPREAD]), np.sqrt(profiles[SPREAD])]
+        return _Clues(np.array(sizes), rise, profiles[SPREAD], difficulty, factors)
+
+    def _variance(self, clues: _Clues) -> Floats:
+        return np.asarray((self._variance_mix / self._units[:3]) @ clues.sizes[:3] + 1 - self._variance_mix.sum())
+
+    def _covariates(self, clues: _Clues) -> Floats:
+        """In units of the noise. Difficulty is tripled, so that the ridge hardly shrinks its coefficient."""
+        factors = self._factors
+        covariates = np.column_stack(
+            [3 * (clues.difficulty - factors.mean_difficulty), clues.factors - factors.mean_factors]
+        )
+        return np.asarray(covariates / math.sqrt(0.6 * max(self._mean_spread, 1e-12)))
+
+    def _features(self, clues: _Clues) -> Floats:
+        """What the lean must keep the mean of, and last the noise, which it should bring down to 0."""
+        noise, margins, size = 2 * float(self._units[0]), self._factors.mean_factors, self._job.size
+        # Unseen models differ in skill as much as the probes do, and by no less than the full set's own noise.
+        skill_range = math.sqrt(margins @ margins + noise / self._job.losses.examples)
+        # Positive where better probes do better. Where it is negative, the row may be mislabelled.
+        trend = 3 * clues.rise / np.sqrt(clues.spread + TREND_SOFTNESS * self._mean_spread)
+        trend += np.maximum(trend, 0) ** 2
+        relative = clues.sizes[2:] / self._units[2:, None]
+        slopes = SLOPE_MIX @ np.vstack([relative, relative * trend])
+        besides_skill = clues.factors - np.outer(clues.factors @ margins, margins / skill_range**2)
+        deviation = np.sqrt(NOISE_WEIGHT * self._variance(clues) / size**1.5)
+        return np.column_stack(
+            [slopes.T * (skill_range / math.sqrt(noise)), besides_skill / math.sqrt(noise), deviation]
+        )

@@ -1,0 +1,29 @@
+"""Putting several tables of the same examples in one order."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rankcore._matrix.ids import rows_by_id
+from rankcore._matrix.table import LossTable
+
+
+def in_one_order(tables: list[LossTable], whose: str) -> list[LossTable]:
+    """The tables with their rows in the order of the first table that has ids.
+
+    Tables without ids are taken to be in that order already. Each result has the ids and digests that any of them has.
+    """
+    ids = next((np.asarray(table.example_ids) for table in tables if table.example_ids is not None), None)
+    ordered = []
+    for table in tables:
+        if ids is not None and table.example_ids is not None and not np.array_equal(table.example_ids, ids):
+            rows = rows_by_id(f"one of {whose} tables", table.example_ids, ids)
+            digests, labels = (
+                None if each is None else np.asarray(each)[rows] for each in (table.example_digests, table.labels)
+            )
+            table = replace(table, losses=table.losses[rows], example_digests=digests, labels=labels)
+        ordered.append(table)
+    known = [table.example_digests for table in ordered if table.example_digests is not None]
+    if not all(np.array_equal(digests, known[0]) for digests in known[1:]):
+        raise ValueError(f"{whose} losses were collected on different examples, or in another order: use one dataset")
+    return [replace(table, example_ids=ids, example_digests=next(iter(known), None)) for table in ordered]
