@@ -9,10 +9,12 @@ from torch import nn
 
 from rankcore._coreset.coreset import Coreset
 from rankcore._matrix.arrays import annotation
+from rankcore._util.arguments import flag
 from rankcore._util.loss_watch import note_losses
 from rankcore.torch.batches import labels_of, placed
 from rankcore.torch.borrowing import borrowed, check_model
-from rankcore.torch.examples import DatasetOrLoader, Examples, ids_of
+from rankcore.torch.coreset_rows import read_coreset, rows_of
+from rankcore.torch.examples import DatasetOrLoader, Examples
 from rankcore.torch.randomness import generators_restored, seed_device
 from rankcore.torch.scoring import Device, Forward, Loss, Scorer, usable
 
@@ -27,6 +29,7 @@ class EvaluatorOptions(TypedDict, total=False):
     device: Device
     autocast: torch.dtype | None
     seed: int
+    verify: bool
 
 
 class Evaluator:
@@ -44,6 +47,7 @@ class Evaluator:
         device: Where to run, or "auto" for an accelerator if there is one. By default each model runs where it is.
         autocast: torch.bfloat16 or torch.float16 runs the models in mixed precision.
         seed: With the seed that `collect_losses` had, each example has the augmentation that the probes saw.
+        verify: Whether to check that the examples are those on which the probes' losses were collected.
 
     Example:
         >>> import rankcore, torch
@@ -69,18 +73,12 @@ class Evaluator:
         device: Device = None,
         autocast: torch.dtype | None = None,
         seed: int = 0,
+        verify: bool = True,
     ) -> None:
         self.coreset = coreset
         self._scorer, self._device, self._seed = Scorer(loss, loss_kind, forward, autocast), usable(device), seed
         examples = Examples(dataset, batch_size, workers, seed)
-        rows = _rows(coreset, len(examples))
-        if coreset.example_ids is not None and (ids := ids_of(examples.dataset, rows)) is not None:
-            for row, found, wanted in zip(rows, ids, coreset.example_ids, strict=True):
-                if found != wanted and str(found) != str(wanted):
-                    raise ValueError(
-                        f"example {row:,} is {str(found)!r} in this dataset and {str(wanted)!r} in the coreset: "
-                        "open the dataset with the seed and the options that the probes had"
-                    )
+        rows_of(coreset, len(examples))
         if coreset.loss_kind not in (None, self._scorer.kind):
             raise ValueError(
                 f"the coreset was selected for the loss {coreset.loss_kind!r}, not {self._scorer.kind!r}: pass that "
@@ -91,8 +89,7 @@ class Evaluator:
                 f"the coreset was selected for values where higher is better, not {loss!r}: pass a callable"
             )
         self._home = self._device or torch.device("cpu")
-        with generators_restored():
-            self._batches = [(len(run), placed(batch, self._home, fresh=True)) for run, batch in examples.batches(rows)]
+        self._batches = read_coreset(examples, coreset, self._home, flag("verify", verify))
 
     def __call__(self, model: nn.Module) -> float:
         """Score a model. A loss that is not finite raises a ValueError.
@@ -150,7 +147,9 @@ def evaluate(
     return Evaluator(dataset, coreset, loss, **options)(model)
 
 
-def class_histogram(dataset: DatasetOrLoader, coreset: Coreset, *, weighted: bool = False) -> dict[Any, float]:
+def class_histogram(
+    dataset: DatasetOrLoader, coreset: Coreset, *, weighted: bool = False, verify: bool = True
+) -> dict[Any, float]:
     """Count the coreset's examples in each class.
 
     Args:
@@ -158,6 +157,7 @@ def class_histogram(dataset: DatasetOrLoader, coreset: Coreset, *, weighted: boo
             appear too, with 0.
         coreset: The subset to count.
         weighted: Give each class's share of the weight in place of its count.
+        verify: As for `Evaluator`.
 
     Returns:
         The count or share of each class, by its label.
@@ -166,22 +166,13 @@ def class_histogram(dataset: DatasetOrLoader, coreset: Coreset, *, weighted: boo
         dataset = np.asarray(dataset)
     if isinstance(dataset, np.ndarray | torch.Tensor):
         known = annotation("labels", dataset, len(dataset), "examples")
-        labels = known[_rows(coreset, len(known))]
+        labels = known[rows_of(coreset, len(known))]
     else:
-        examples = Examples(dataset)
-        with generators_restored():
-            parts = [labels_of(batch) for _, batch in examples.batches(_rows(coreset, len(examples)))]
+        batches = read_coreset(Examples(dataset), coreset, torch.device("cpu"), flag("verify", verify))
+        parts = [labels_of(batch) for _, batch in batches]
         if any(part is None for part in parts):
             raise ValueError("the dataset's targets are not class numbers: pass an array of all the labels instead")
         known = labels = np.concatenate([part for part in parts if part is not None])
     classes = np.unique(known)
     totals = np.bincount(np.searchsorted(classes, labels), coreset.weights if weighted else None, len(classes))
     return dict(zip(classes.tolist(), totals.tolist(), strict=True))
-
-
-def _rows(coreset: Coreset, n: int) -> list[int]:
-    if not isinstance(coreset, Coreset):
-        raise TypeError(f"coreset must come from rankcore.select or rankcore.load, not be a {type(coreset).__name__}")
-    if n != coreset.n:
-        raise ValueError(f"the coreset was selected from {coreset.n:,} examples, not {n:,}: pass that full set")
-    return [int(index) for index in coreset.indices]
