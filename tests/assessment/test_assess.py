@@ -139,9 +139,10 @@ def test_a_runs_checkpoints_forecast_its_later_ones():
     coresets = [rankcore.select(probes, 300, seed=seed) for seed in range(12)]
     actual = metrics.kendall_distance([each.score(later[each.indices]) for each in coresets], later.mean(0)).mean()
     assert abs(forecast.value - actual) < 2.5 * forecast.standard_error < forecast.value
-    coreset = rankcore.select(probes, target_tau=0.8, groups=groups)
-    assert len(coreset) < 3000
-    assert metrics.kendall_tau(coreset.score(later[coreset.indices]), later.mean(0)) >= 0.78
+    size = len(rankcore.select(probes, target_tau=0.8, groups=groups))
+    coresets = [rankcore.select(probes, size, seed=seed) for seed in range(12)]
+    assert size < 3000
+    assert metrics.kendall_tau([each.score(later[each.indices]) for each in coresets], later.mean(0)).mean() >= 0.78
 
 
 def test_twins_count_as_often_as_among_all_pairs():

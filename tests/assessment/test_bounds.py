@@ -115,10 +115,18 @@ def test_a_uniform_coresets_scores_are_covered(fashion_errors):
         coreset = rankcore.select(probes, 300, method="uniform", loss_kind="error", seed=seed)
         promise = bounds.guarantee(coreset, models=unseen.shape[1])
         assert promise.epsilon == bounds.deviation_bound(300, models=unseen.shape[1], examples=2000, **UNIT)
-        assert promise.score_epsilon == promise.epsilon + abs(coreset.offset)
+        assert promise.score_epsilon == promise.epsilon
+        assert coreset.score(unseen[coreset.indices]) == pytest.approx(unseen[coreset.indices].mean(0))
         measured = bounds.measure_deviation(coreset.score(unseen[coreset.indices]), unseen.mean(0))
         covered.append(measured.epsilon <= promise.score_epsilon)
     assert np.mean(covered) >= 0.95
+
+
+def test_an_older_files_offset_widens_the_bound_on_scores(fashion_errors):
+    sample = rankcore.select(fashion_errors[:1000, :8], 50, method="uniform")
+    older = rankcore.Coreset(sample.indices, sample.weights, sample.n, offset=-0.02, method="uniform")
+    promise = bounds.guarantee(older, models=10, **UNIT)
+    assert promise.score_epsilon == pytest.approx(promise.epsilon + 0.02)
 
 
 def test_chosen_coresets_are_refused(fashion_errors):
@@ -127,6 +135,7 @@ def test_chosen_coresets_are_refused(fashion_errors):
     chosen = rankcore.select(probes, 50, weighted=False)
     for coreset in (
         chosen,
+        rankcore.select(probes, 50),
         rankcore.select(probes, 50, method="stratified", labels=np.arange(1000) % 2),
         rankcore.refine(chosen, probes, size=100, method="uniform", keep=True),
         dataclasses.replace(uniform, weights=np.arange(50) / np.arange(50).sum()),

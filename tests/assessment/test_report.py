@@ -48,7 +48,7 @@ def probes(fashion_errors):
 def written(probes, tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "report.html"
     costs = Costs(evaluation=0.001, training=60)
-    return write_report(probes, 60, path, labels=np.arange(4000) % 3, costs=costs, sizes=[20], splits=12), path
+    return write_report(probes, 60, path, labels=np.arange(4000) % 3, costs=costs, sizes=[20]), path
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_the_page_needs_nothing_else(written):
 
 def test_the_figures_are_those_of_assess_and_select(written, probes):
     findings, text = written[0], Page(written[1]).text
-    assessment = rankcore.assess(probes, 60, splits=12)
+    assessment = rankcore.assess(probes, 60)
     assert findings.assessment.as_dict() == assessment.as_dict()
     assert findings.coreset == rankcore.select(probes, 60)
     assert text.index(findings.verdict.headline) < text.index(f"put {assessment.kendall_distance:.1%}")
