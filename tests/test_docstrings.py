@@ -144,10 +144,10 @@ WITH_EXAMPLES = {path: value for value, (path, _) in PUBLIC.items() if ">>>" in 
 
 @pytest.mark.parametrize("path", WITH_EXAMPLES)
 def test_the_example_runs(path, tmp_path, monkeypatch):
-    """As with `python -m doctest`, an example sees the names of the module that it stands in."""
+    """An example may assume `import rankcore` and, as with `python -m doctest`, the names of its own module."""
     monkeypatch.chdir(tmp_path)
     value, report = WITH_EXAMPLES[path], []
-    names = dict(vars(inspect.getmodule(function_of(value))))
+    names = {"rankcore": rankcore, **vars(inspect.getmodule(function_of(value)))}
     example = doctest.DocTestParser().get_doctest(docstring_of(value), names, path, None, 0)
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     assert not runner.run(example, out=report.append).failed, "".join(report)
