@@ -44,7 +44,7 @@ class Quadrature(Method):
         job.progress.stage("Picking examples")
         caution = math.sqrt(min(1, job.size / SIZE_FOR_CALLS))
         forecast = ProbeForecast(job, pool, caution)
-        rows = forecast.of(pool.rows)
+        rows = forecast.of_pool
         if job.weighted:
             masses = np.sqrt(rows.variance) * rows.lean
             share = caution * np.interp(job.size, [SIZE_FOR_CALLS, AMPLE_SIZE], [LOWEST_ODDS, LOWEST_ODDS_WHEN_AMPLE])

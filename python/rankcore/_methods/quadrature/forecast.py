@@ -41,14 +41,18 @@ class _Clues(NamedTuple):
     difficulty: Floats
     factors: Floats
 
+    def at(self, rows: NDArray[np.intp] | slice) -> "_Clues":
+        return _Clues(self.sizes[:, rows], *(each[rows] for each in self[1:]))
+
 
 class ProbeForecast:
     def __init__(self, job: Job, pool: Pool, caution: float) -> None:
         """`caution` is 1 for a sample that is large enough to make calls, and less for a smaller one."""
         self._job, losses = job, job.losses
-        rows, shares = pool.thinned(MIN_POOL)
-        self._factors = Factors(losses, rows, shares, min(MAX_FACTORS, MAX_FACTOR_CELLS // len(pool.rows)))
-        clues = self._clues(rows)
+        sample, shares = pool.thinned(MIN_POOL)
+        self._factors = Factors(losses, pool.rows[sample], shares, min(MAX_FACTORS, MAX_FACTOR_CELLS // len(pool.rows)))
+        pool_clues = self._clues(pool.rows)
+        clues = pool_clues.at(sample)
         self._units = np.maximum(clues.sizes @ shares, NEGLIGIBLE)
         self._mean_spread = max(float(clues.spread @ shares), NEGLIGIBLE)
         # Two probes say too little to rely on, and eight say nearly enough.
@@ -63,17 +67,21 @@ class ProbeForecast:
             effective_rows = 1 / (1 / losses.examples + 1 / MAX_EFFECTIVE_ROWS)
             floor = 1 / (1 + effective_rows / (LEAN_ROWS_PER_PICK * caution * job.size))
             self._lean = Lean(features, shares, np.append((shares @ features)[:-1], 0), effective_rows, floor)
+        self._pool_rows, self.of_pool = pool.rows, self._forecast(pool_clues)
 
     def of(self, rows: NDArray[np.int64]) -> RowForecast:
-        parts = []
-        for block in self._job.losses.blocks(len(rows)):
-            clues = self._block_clues(rows[block])
-            lean = np.ones(len(clues.rise))
-            if self._lean is not None:
-                lean += self._reliance * (self._lean.of(self._features(clues)) - 1)
-            parts.append((self._covariates(clues), self._variance(clues), lean))
-            self._job.progress.report(block.stop / len(rows))
-        return RowForecast(*map(np.concatenate, zip(*parts, strict=True)))
+        places = np.searchsorted(self._pool_rows, rows)
+        if np.array_equal(self._pool_rows.take(places, mode="clip"), rows):
+            return RowForecast(*(each[places] for each in self.of_pool))
+        return self._forecast(self._clues(rows))
+
+    def _forecast(self, clues: _Clues) -> RowForecast:
+        lean = np.ones(len(clues.rise))
+        if self._lean is not None:
+            for block in self._job.losses.blocks(len(lean)):
+                lean[block] += self._reliance * (self._lean.of(self._features(clues.at(block))) - 1)
+                self._job.progress.report(block.stop / len(lean))
+        return RowForecast(self._covariates(clues), self._variance(clues), lean)
 
     def _clues(self, rows: NDArray[np.int64]) -> _Clues:
         sizes, *others = zip(

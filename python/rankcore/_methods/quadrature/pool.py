@@ -24,12 +24,12 @@ class Pool:
     chances: NDArray[np.float64]
     """Each row's chance of being in the pool."""
 
-    def thinned(self, count: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """At most `count` of the rows, and the share of the full set that each stands for."""
+    def thinned(self, count: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """The positions of at most `count` of the rows, and the share of the full set that each stands for."""
         # A fixed stride could keep step with a period in the rows' order.
         kept = np.sort(np.random.default_rng(0).permutation(len(self.rows))[:count])
         shares = 1 / self.chances[kept]
-        return self.rows[kept], shares / shares.sum()
+        return kept, shares / shares.sum()
 
 
 def pool_size(size: int) -> int:
