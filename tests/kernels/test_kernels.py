@@ -58,7 +58,7 @@ def test_each_forward_pick_cuts_the_ridge_residual_most(kernels, rows, dimension
     assert gains[picks[-1]] == pytest.approx(np.delete(gains, picks[:-1]).max(), rel=1e-6)
 
 
-@given(st.integers(1, 400), st.integers(0, 11), st.sampled_from([1, 3, 100]), st.integers(0, 2**64 - 1))
+@given(st.integers(1, 400), st.integers(0, 25), st.sampled_from([1, 3, 100]), st.integers(0, 2**64 - 1))
 def test_balanced_samples_have_their_size_and_nearly_their_totals(kernels, rows, dimensions, largest, seed):
     rng = np.random.default_rng(seed)
     halves = rng.integers(0, 17, rows) / 16

@@ -1,5 +1,7 @@
 """The second phase: the pool rows' chances of being chosen, and a balanced draw with those chances."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +11,8 @@ from rankcore._methods.sampling import chance_per_mass, pareto_keys
 Floats = NDArray[np.float64]
 
 GRID = 16  # Chances are first rounded at random to whole numbers of this part, which leaves the cube few rows.
-MAX_BALANCED, PICKS_PER_BALANCED = 11, 4
+# The cube takes time for the square of its features on each row. A large sample is nearly balanced by chance.
+CUBE_WORK, MIN_BALANCED = 1 << 22, 2
 LEVELS_PER_DEVIATION = 2
 STRONG_LEAN = 1.5
 
@@ -43,7 +46,7 @@ def draw_balanced(
     # Files are often sorted by task or class, so the draw runs along the rows' order; and apart for the favoured rows.
     rows = np.flatnonzero(parts)
     rows = rows[np.argsort(lean[rows] > STRONG_LEAN, kind="stable")]
-    balanced = min(MAX_BALANCED, job.size // PICKS_PER_BALANCED)
+    balanced = min(job.size // 2, max(math.isqrt(CUBE_WORK // len(rows)), MIN_BALANCED))
     features = covariates[rows, :balanced] * (stands_for[rows] / chances[rows])[:, None]
     features *= LEVELS_PER_DEVIATION / np.maximum(np.sqrt(parts[rows] @ features**2 / parts.sum()), 1e-300)
     levels = np.clip(np.rint(features), -127, 127).astype(np.int8)
