@@ -64,6 +64,14 @@ def test_a_shuffled_reference_gives_the_same_calls(frame):
     np.testing.assert_array_equal(coreset.rank(subset, reference=reference[::-1]).calls, expected)
 
 
+def test_a_column_that_is_no_candidate_is_named():
+    coreset = rankcore.select(VALUES, 50)
+    subset = pd.DataFrame(VALUES[coreset.indices], columns=NAMES)
+    with pytest.warns(UserWarning, match="left out column 'latency_ms'"):
+        scores = coreset.score(subset.assign(latency_ms=np.linspace(3.5, 9, 50)))
+    np.testing.assert_array_equal(scores, coreset.score(subset))
+
+
 def test_another_kind_or_direction_is_refused():
     coreset = rankcore.select(VALUES, 50, loss_kind="error")
     subset = VALUES[coreset.indices, :2]
@@ -86,5 +94,8 @@ def test_losses_of_other_examples_are_known_by_their_digests():
     coreset = rankcore.select(LossTable(VALUES, example_digests=digests), 50)
     right, wrong = (LossTable(VALUES[rows], example_digests=digests[rows]) for rows in (coreset.indices, np.arange(50)))
     np.testing.assert_array_equal(coreset.score(right), coreset.score(right.losses))
-    with pytest.raises(ValueError, match="are not those on which"):
+    with pytest.raises(ValueError, match="collected on other examples"):
         coreset.score(wrong)
+    preprocessed = LossTable(right.losses, example_digests=right.example_digests + np.uint64(2**40))
+    with pytest.warns(UserWarning, match="but other inputs"):
+        np.testing.assert_array_equal(coreset.score(preprocessed), coreset.score(right))

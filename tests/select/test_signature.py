@@ -3,7 +3,7 @@
 import inspect
 
 import rankcore
-from rankcore._select.keywords import SelectOptions
+from rankcore._methods.keywords import SelectOptions
 
 
 def test_the_typed_options_are_those_of_the_signature():

@@ -1,5 +1,6 @@
 """Opening candidates' losses, and making sure that they are the coreset's examples and its kind of loss."""
 
+import warnings
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._matrix.arrays import numbers, pandas_ids
+from rankcore._matrix.digests import require_same_digests
 from rankcore._matrix.ids import rows_by_id
 from rankcore._matrix.shards import Shards
 from rankcore._matrix.table import LossTable
@@ -20,6 +22,9 @@ def on_the_subset(coreset: "Coreset", losses: LossesLike) -> tuple[NDArray[Any],
     """The values with a row for each of the coreset's examples, in its order; and the models' names."""
     table = as_table(losses)
     require_same_measure(coreset, table, "losses")
+    # Results go by position, so a caller must know of a column of numbers that has none. Those have a reason.
+    if judged := [each for each in table.left_out if each.endswith(")")]:
+        warnings.warn(f"left out {'; '.join(judged)}: pass a plain array to score every column", stacklevel=3)
     values = table.losses if isinstance(table.losses, Shards) else numbers("losses", table.losses)
     rows = coreset_rows(coreset, losses, table, "losses") if values.ndim in (1, 2) else None
     values = np.asarray(values if rows is None else values[rows])
@@ -53,13 +58,8 @@ def coreset_rows(coreset: "Coreset", source: Any, table: LossTable, name: str) -
 
 
 def require_same_examples(coreset: "Coreset", table: LossTable, rows: NDArray[np.int64] | slice, name: str) -> None:
-    """Refuses losses that were collected on other examples than the coreset's, where both sides have digests."""
-    own, theirs = coreset.example_digests, table.example_digests
-    if own is not None and theirs is not None and (differing := np.count_nonzero(theirs[rows] != own)):
-        raise ValueError(
-            f"{differing:,} of the coreset's {len(own):,} examples are not those on which {name} was collected: use "
-            "the probes' dataset in its order, or pass a plain array if the examples are meant to differ"
-        )
+    if table.example_digests is not None:
+        require_same_digests(table.example_digests[rows], coreset.example_digests, name)
 
 
 def require_same_measure(coreset: "Coreset", table: LossTable, name: str) -> None:
@@ -70,7 +70,7 @@ def require_same_measure(coreset: "Coreset", table: LossTable, name: str) -> Non
             "measure the candidates as the probes were measured"
         )
     # Names like the probes' own were overruled when the coreset was selected.
-    probes = LossTable(None, probe_names=coreset.probe_names, loss_kind=coreset.loss_kind)
+    probes = LossTable(np.empty(0), probe_names=coreset.probe_names, loss_kind=coreset.loss_kind)
     said = _named_direction(table)
     if said not in (None, coreset.higher_is_better) and said != _named_direction(probes):
         theirs, own = ("higher", "lower") if said else ("lower", "higher")

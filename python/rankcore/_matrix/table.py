@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._matrix.direction import direction_of, shared_direction
+from rankcore._matrix.shards import Shards
 from rankcore._util.arguments import flag
 
 
@@ -31,12 +32,12 @@ class LossTable:
         True
     """
 
-    losses: Any
-    example_ids: Any = None
+    losses: NDArray[Any] | Shards
+    example_ids: NDArray[Any] | Shards | None = None
     probe_names: tuple[str, ...] | None = None
-    labels: Any = None
+    labels: NDArray[Any] | Shards | None = None
     loss_kind: str | None = None
-    groups: Any = None
+    groups: NDArray[Any] | None = None
     example_digests: NDArray[np.uint64] | None = None
     value_name: str | None = None
     left_out: tuple[str, ...] = ()

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,7 @@ from rankcore._matrix.arrays import annotation, numbers
 from rankcore._matrix.diverged import without_diverged
 from rankcore._matrix.table import LossTable
 from rankcore._methods.finishing import finish
+from rankcore._methods.keywords import SelectionOptions
 from rankcore._methods.request import Request
 from rankcore._methods.sampling import chance_per_mass, round_quotas
 from rankcore._select.joining import in_one_order
@@ -122,7 +123,7 @@ def select_per_fidelity(
     *,
     combine: Combine = "sum",
     importance: ArrayLike | None = None,
-    **options: Any,
+    **options: Unpack[SelectionOptions],
 ) -> list[Coreset]:
     """Pick a subset for each fidelity. Noisier fidelities get more of the examples.
 
@@ -136,15 +137,10 @@ def select_per_fidelity(
     Returns:
         A coreset for each fidelity. Their indices all count in the order of the first matrix that has ids.
     """
+    rest: dict[str, Any] = dict(options)
+    meaning = rest.pop("example_axis", None), rest.pop("higher_is_better", None)
     fidelities, given = _checked(
-        losses,
-        total_size,
-        combine,
-        importance,
-        options.pop("example_axis", None),
-        options.pop("higher_is_better", None),
-        options.get("threads"),
-        options.get("loss_kind"),
+        losses, total_size, combine, importance, *meaning, rest.get("threads"), rest.get("loss_kind")
     )
     count, n = len(fidelities), fidelities[0].matrix.examples
     spare = whole_number("total_size", total_size, count, count * n) - count
@@ -154,7 +150,7 @@ def select_per_fidelity(
     factor = chance_per_mass(needs, float(needs.sum()), spare / (n - 1))
     sizes = 1 + round_quotas(np.minimum(needs * factor, 1) * (n - 1), spare, 0.5)
     return [
-        select(each.table, int(size), example_axis=0, higher_is_better=each.higher_is_better, **options)
+        select(each.table, int(size), example_axis=0, higher_is_better=each.higher_is_better, **rest)
         for each, size in zip(fidelities, sizes, strict=True)
     ]
 
@@ -181,8 +177,6 @@ def _checked(
     for table in in_one_order([_examples_first(each, example_axis) for each in losses], "the fidelities'"):
         table = dataclasses.replace(table, loss_kind=optional_text("loss_kind", loss_kind) or table.loss_kind)
         fidelities.append(_Fidelity(table, size, table.higher_is_better(higher_is_better), threads))
-    if len(lengths := {each.matrix.examples for each in fidelities}) > 1:
-        raise ValueError(f"every fidelity needs the same examples, but their numbers are {sorted(lengths)}")
     return fidelities, given
 
 

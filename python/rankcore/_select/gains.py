@@ -12,7 +12,7 @@ from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import ThirdAxis, arrange
 from rankcore._matrix.arrays import row_numbers
 from rankcore._methods.greedy.options import ObjectiveKeywords, ObjectiveOptions, voting_rows
-from rankcore._select.keywords import RowsLike, TrackerOptions
+from rankcore._methods.keywords import RowsLike, TrackerOptions
 from rankcore._util.arguments import keywords, seed_number, whole_number
 from rankcore.inputs.opening import LossesLike, as_table
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rankcore._matrix.digests import require_same_digests
 from rankcore._matrix.ids import rows_by_id
 from rankcore._matrix.table import LossTable
 
@@ -23,7 +24,9 @@ def in_one_order(tables: list[LossTable], whose: str) -> list[LossTable]:
             )
             table = replace(table, losses=table.losses[rows], example_digests=digests, labels=labels)
         ordered.append(table)
+    if len(lengths := {len(table.losses) for table in ordered}) > 1:
+        raise ValueError(f"{whose} losses must be on the same examples, but their numbers are {sorted(lengths)}")
     known = [table.example_digests for table in ordered if table.example_digests is not None]
-    if not all(np.array_equal(digests, known[0]) for digests in known[1:]):
-        raise ValueError(f"{whose} losses were collected on different examples, or in another order: use one dataset")
+    for digests in known[1:]:
+        require_same_digests(digests, known[0], f"one of {whose} tables")
     return [replace(table, example_ids=ids, example_digests=next(iter(known), None)) for table in ordered]

@@ -1,7 +1,7 @@
 """A better coreset, once a search has met models that are worth adding to the probes."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from rankcore._matrix.table import LossTable
 from rankcore._methods import option_names
 from rankcore._methods.extending import extend
 from rankcore._methods.finishing import finish
+from rankcore._methods.keywords import SelectionOptions
 from rankcore._methods.request import Request
 from rankcore._select.joining import in_one_order
 from rankcore._select.selection import select
@@ -39,7 +40,7 @@ def refine(
     *,
     size: int | None = None,
     keep: bool = False,
-    **options: Any,
+    **changes: Unpack[SelectionOptions],
 ) -> Coreset:
     """Select again by the coreset's method and options, from the old probes' losses and the new ones'.
 
@@ -49,7 +50,7 @@ def refine(
         new_losses: Further probes' losses on all examples, shaped (examples,) or (examples, models).
         size: By default the coreset's own.
         keep: Keep its rows first, in their order, and add others. Models already evaluated then need only the new rows.
-        **options: For `select`, in place of those that the coreset remembers.
+        **changes: For `select`, in place of those that the coreset remembers.
 
     Returns:
         A new coreset. Scores from two coresets do not share their noise, so score every model with the new one.
@@ -61,6 +62,7 @@ def refine(
         >>> bool((second.indices[:50] == first.indices).all())
         True
     """
+    options: dict[str, Any] = dict(changes)
     example_axis, third_axis = options.pop("example_axis", None), options.pop("third_axis", None)
     tables = [_as_rows(each, example_axis, third_axis) for each in (losses, new_losses) if each is not None]
     if not options.keys() & {"loss_kind", "higher_is_better"}:
@@ -100,11 +102,13 @@ def _as_rows(losses: LossesLike, example_axis: int | None, third_axis: ThirdAxis
 
 
 def _joined(coreset: Coreset, tables: list[LossTable], ids: Any) -> LossTable:
+    for at, each in enumerate(tables):
+        # Later tables may have further rows, which their ids rule out.
+        fits = len(each.losses) == coreset.n or (at > 0 and each.example_ids is not None)
+        if each.losses.ndim not in (1, 2) or not fits:
+            raise ValueError(f"probes need losses on all {coreset.n:,} examples, not of shape {each.losses.shape}")
     tables = in_one_order(tables, "the old and new probes'")
     parts = [each.losses for each in tables]
-    for part in parts:
-        if part.ndim not in (1, 2) or len(part) != coreset.n:
-            raise ValueError(f"probes need losses on all {coreset.n:,} examples, not of shape {part.shape}")
     ids = tables[0].example_ids if ids is None else annotation("example_ids", ids, coreset.n, "examples")
     # The result's indices must mean what the old coreset's do, and only its own rows say what that is.
     comparable = ids is not None and coreset.example_ids is not None

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from rankcore._coreset.coreset import Coreset
 from rankcore._matrix.table import LossTable
+from rankcore._methods.keywords import GreedyOptions, MethodOptions, SelectOptions
 from rankcore._methods.request import Request
-from rankcore._select.keywords import GreedyOptions, SelectOptions
 from rankcore._select.streaming import select_stream
 from rankcore.assessment.sizing import size_for_tau
 from rankcore.inputs.matching import EntriesLike
@@ -140,6 +140,7 @@ def select(
 def _with_shared_options(own: inspect.Signature) -> inspect.Signature:
     """The options that `Request.checked` defines are spelled out, so that `help(select)` shows their defaults."""
     *named, rest = own.parameters.values()
+    rest = rest.replace(annotation=Unpack[MethodOptions])
     shared = inspect.signature(Request.checked).parameters
     return own.replace(parameters=[*named, *(shared[name] for name in shared if name not in own.parameters), rest])
 

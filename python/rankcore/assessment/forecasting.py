@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._methods.keywords import RequestOptions
 from rankcore._methods.request import Request
 from rankcore._util.blas import single_threaded_blas
 from rankcore._util.progress import Progress
@@ -29,7 +30,7 @@ def assess(
     method: str = "quadrature",
     splits: int | None = None,
     progress: bool | None = None,
-    **options: Any,
+    **options: Unpack[RequestOptions],
 ) -> Assessment:
     """Forecast how `select(losses, size)` will rank unseen models, by cross-validation over the probes.
 
@@ -66,7 +67,7 @@ def assess_sizes(
     method: str = "quadrature",
     splits: int | None = None,
     progress: bool | None = None,
-    **options: Any,
+    **options: Unpack[RequestOptions],
 ) -> list[Assessment]:
     """Run `assess` for several sizes, with one pass over the matrix.
 

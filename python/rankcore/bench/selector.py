@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rankcore._methods import METHODS, create_method
-from rankcore._select.keywords import SharedOptions
+from rankcore._methods.keywords import SharedOptions
 from rankcore._util.arguments import option_value
 from rankcore._util.memory import available_bytes
 from rankcore.bench.adapters import ON_FEATURES

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from rankcore._matrix.arranging import MAX_PROBES
 from rankcore._methods import METHODS
-from rankcore._select.keywords import SharedOptions
+from rankcore._methods.keywords import SharedOptions
 from rankcore._util.arguments import real_number, whole_number
 from rankcore.bench.selector import parse
 

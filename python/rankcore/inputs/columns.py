@@ -88,16 +88,16 @@ def from_arrow(table: pa.Table, choices: ColumnChoices, decimal: str = ".") -> L
 
     roles = classified(table, choices, decimal)
     result = _wide(roles) if roles.models is None else pivoted(roles)
-    count, ids = len(result.losses), result.example_ids
-    if summaries := summaries_at_end(result.losses):
+    count, ids = len(result.losses), None if result.example_ids is None else np.asarray(result.example_ids)
+    if summaries := summaries_at_end(np.asarray(result.losses)):
         count -= summaries
         notes = [f"row {row} (the mean or sum of the others)" for row in range(count, count + summaries)]
         if roles.models is None:
             # Without those rows, ids may be numbers and losses 0 or 1, so the columns are judged again.
             result = from_arrow(with_pandas_index_titled(table, choices.id_column)[:count], choices, decimal)
         else:
-            labels = None if result.labels is None else result.labels[:count]
-            result = replace(result, losses=result.losses[:count], example_ids=ids[:count], labels=labels)
+            ids, labels = (None if each is None else each[:count] for each in (ids, result.labels))
+            result = replace(result, losses=result.losses[:count], example_ids=ids, labels=labels)
         return replace(result, left_out=(*result.left_out, *notes))
     if ids is not None:
         require_distinct("the table", ids)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from rankcore._coreset.coreset import Coreset
+from rankcore._matrix.digests import Digests, other_examples
 from rankcore.torch.batches import placed
-from rankcore.torch.digests import Digests, label_part
 from rankcore.torch.examples import Examples, ids_of
 from rankcore.torch.randomness import generators_restored
 
@@ -56,14 +56,10 @@ def _has_the_same_ids(examples: Examples, coreset: Coreset, rows: list[int]) -> 
 
 
 def _compare(examples: Examples, rows: list[int], found: Digests, wanted: Digests) -> None:
-    """Augmentation and preprocessing change the inputs of the right examples, so other inputs alone prove nothing."""
     if not (differs := found != wanted).any():
         return
-    labels = label_part(wanted)
-    relabelled = label_part(found) != labels
-    if relabelled.any() or (labels == labels[0]).all():
-        row = rows[(relabelled if relabelled.any() else differs).argmax()]
-        raise ValueError(f"example {row:,} is not the one that the coreset was selected from: {MEND}")
+    if (others := other_examples(found, wanted)).any():
+        raise ValueError(f"example {rows[others.argmax()]:,} is not the one that the coreset was selected from: {MEND}")
     if (row := _search(examples, wanted[differs])) is not None:
         raise ValueError(f"the dataset is in another order, with one of the coreset's examples in row {row:,}: {MEND}")
     warnings.warn(

@@ -11,14 +11,12 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from torch import Tensor
 from xxhash import xxh3_64_intdigest
 
+from rankcore._matrix.digests import LABEL_BITS, Digests
 from rankcore.torch.batches import bytes_of, stable_repr
 
-Digests = NDArray[np.uint64]
-LABEL_BITS = 24
 GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
@@ -40,10 +38,6 @@ def digest_rows(tensors: Sequence[Tensor]) -> Digests:
     parts = [bytes_of(each).reshape(size, -1) for each in tensors if not _are_labels(each, size)]
     content = parts[0] if len(parts) == 1 else np.hstack([np.empty((size, 0), np.uint8), *parts])
     return _joined(list(map(xxh3_64_intdigest, content)), labels)
-
-
-def label_part(digests: Digests) -> Digests:
-    return digests & np.uint64(2**LABEL_BITS - 1)
 
 
 def _are_labels(tensor: Tensor, count: int) -> bool:

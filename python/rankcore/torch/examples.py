@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch.utils import data
 
+from rankcore._matrix.digests import Digests
 from rankcore._util.arguments import seed_number, whole_number
 from rankcore.torch.batches import fingerprint, labels_of, leaves
-from rankcore.torch.digests import Digests, digest_examples, digest_rows
+from rankcore.torch.digests import digest_examples, digest_rows
 from rankcore.torch.randomness import generators_restored, next_draws, seed_host
 
 BATCH_SIZE = 256

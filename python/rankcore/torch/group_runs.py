@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from rankcore._matrix.digests import Digests
 from rankcore._util.workers import Workers
 from rankcore.torch.batches import labels_of, placed
 from rankcore.torch.borrowing import borrowed
-from rankcore.torch.digests import Digests
 from rankcore.torch.examples import Examples
 from rankcore.torch.randomness import generators_restored, seed_device
 from rankcore.torch.scoring import Device, Scorer, usable

@@ -201,7 +201,7 @@ def _averages(
             singles = LossStore(Path(out) / RUNS)
             if singles.probe_names:
                 table = singles.table()
-                store.label(0, table.labels)
+                store.label(0, None if table.labels is None else np.asarray(table.labels))
                 if table.example_digests is not None:
                     store.digest(0, table.example_digests)
             for name, each in zip(names, runs, strict=True):

@@ -6,10 +6,11 @@ import re
 import warnings
 from collections.abc import Iterable
 from importlib import resources
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
+from rankcore._methods.keywords import MethodOptions
 from rankcore._methods.request import Request
 from rankcore._util import extras
 from rankcore._util.atomic import PathLike, replacing
@@ -46,7 +47,7 @@ def write_report(
     splits: int | None = None,
     title: str | None = None,
     progress: bool | None = None,
-    **options: Any,
+    **options: Unpack[MethodOptions],
 ) -> Findings:
     """Write a self-contained page on how far `select(losses, size)` can be trusted, and whether it pays.
 

@@ -27,12 +27,15 @@ class MatrixOptions(TypedDict, total=False):
     backend: Backend
 
 
-class SharedOptions(MatrixOptions, total=False):
+class DataOptions(MatrixOptions, total=False):
     weighted: bool
     example_ids: EntriesLike | None
     probe_names: ArrayLike | None
     loss_kind: str | None
     cluster: str | None
+
+
+class SharedOptions(DataOptions, total=False):
     progress: bool | None
 
 
@@ -41,11 +44,35 @@ class SelectOptions(SharedOptions, total=False):
     groups: EntriesLike | None
 
 
-class GreedyOptions(SelectOptions, ObjectiveKeywords, total=False):
+class _GreedyKeywords(ObjectiveKeywords, total=False):
     optimizer: Literal["lazy", "naive", "stochastic", "sieve", "threshold"]
     epsilon: float
     threshold: float
     initial: RowsLike
+
+
+class GreedyOptions(SelectOptions, _GreedyKeywords, total=False):
+    """These are the options of `select` with the greedy method."""
+
+
+class MethodOptions(DataOptions, _GreedyKeywords, total=False):
+    """These are the options of any method, apart from `labels`. Each method refuses those of the others."""
+
+    pool: int | None
+    mode: Literal["map", "sample"]
+    ridge: float
+    gradients: EntriesLike
+
+
+class RequestOptions(MethodOptions, total=False):
+    labels: EntriesLike | None
+
+
+class SelectionOptions(RequestOptions, total=False):
+    """These are the options that `refine` and `select_per_fidelity` hand on to `select`."""
+
+    method: str
+    progress: bool | None
 
 
 class TrackerOptions(MatrixOptions, ObjectiveKeywords, total=False):
