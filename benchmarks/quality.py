@@ -50,7 +50,7 @@ def main():
 
         def select(losses, size, seed, method=method, options=options):
             coreset = rankcore.select(losses[:, : arguments.probes], size, method=method, seed=seed, **options)
-            return coreset.indices, coreset.weights
+            return coreset.indices, coreset.score
 
         def log_worths(file, regime):
             losses = file["losses"].astype(np.float32)

@@ -21,10 +21,10 @@ EARLY, LATE = fidelity(1, slice(0, 2000)), 1000 * fidelity(2, slice(6000, N))
 NOISY = fidelity(3, slice(6000, N), noise=0.6)
 
 
-def distances(call, matrices, size, **options):
+def distances(call, matrices, size, seeds=12, **options):
     """On the models that are not probes, for each fidelity."""
     results = []
-    for seed in range(12):
+    for seed in range(seeds):
         coresets = call([each[:, :24] for each in matrices], size, seed=seed, **options)
         pairs = zip(coresets, matrices, strict=True)
         results.append([kendall_distance(c.score(each[c.indices, 24:]), each[:, 24:].mean(0)) for c, each in pairs])
@@ -52,7 +52,7 @@ def test_importance_moves_the_effort():
 
 @pytest.mark.parametrize("call", [rankcore.select_shared, rankcore.select_per_fidelity])
 def test_the_worst_case_favours_the_fidelity_that_is_behind(call):
-    by_sum, by_worst = (distances(call, [EARLY, NOISY], 300, combine=combine) for combine in ("sum", "worst"))
+    by_sum, by_worst = (distances(call, [EARLY, NOISY], 300, 48, combine=combine) for combine in ("sum", "worst"))
     assert by_worst.max() < by_sum.max()
 
 
