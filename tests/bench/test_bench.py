@@ -155,7 +155,7 @@ def test_command_on_a_file(run):
     losses = CASE.losses()
     np.savetxt("losses.csv", losses, delimiter=",")
     status, out, err = run("--selector mine.py:first --data losses.csv -M 3 -m 5 -m 9 --json --output out.json")
-    assert (status, err) == (0, "")
+    assert (status, err.partition(" and")[0]) == (0, "Read 300 examples")
     assert json.loads(out) == json.loads(Path("out.json").read_text())
     rows = [(row["examples"], row["objective"]) for row in json.loads(out)["measurements"]]
     assert rows == [(300, pytest.approx(split_value(losses[:size, :3]))) for size in (5, 9)]

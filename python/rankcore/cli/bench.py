@@ -5,10 +5,11 @@ from typer import Option
 
 from rankcore._util.destinations import check_destination, check_plot
 from rankcore.bench import plotting, report
-from rankcore.bench.case import grid
+from rankcore.bench.case import GENERATORS, grid
 from rankcore.bench.runner import REPEATS, TIME_LIMIT, sweep
 from rankcore.bench.selector import NAMES
-from rankcore.cli.options import Json, Seed
+from rankcore.cli.options import Json, Seed, say_what_was_read
+from rankcore.inputs.files import read_losses
 
 SELECTOR_HELP = (
     f"One of {', '.join(NAMES)}, module:function or file.py:function, with any options as :name=value,name=value; "
@@ -37,6 +38,9 @@ def bench(
         check_plot(plot)
     cases = grid(examples, probes, size, threads, data=data, seed=seed)
     measurements = sweep(selector, cases, repeats=repeats, time_limit=time_limit)
+    if data not in GENERATORS:
+        # Only time and memory are measured, so every selector takes the values for losses.
+        say_what_was_read(read_losses(data), {"higher_is_better": False}, as_json)
     print((report.as_json if as_json else report.table)(measurements))
     if output:
         report.save(measurements, output)

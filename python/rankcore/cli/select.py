@@ -33,3 +33,5 @@ def select(
         print(as_json(coreset))
     else:
         print(f"Picked {len(coreset):,} of {coreset.n:,} examples by {coreset.method}, and wrote {output}")
+        if coreset.weights.min() < coreset.weights.max():
+            print("Score with its weights. For a harness that prints a plain mean, select with --equal-weights.")
