@@ -25,6 +25,8 @@ from tests.support.sharded import save_npy
 from tests.support.synthetic import cross_entropies, errors
 
 FIXTURE = FIXTURES / "experiments_v1"
+FIXTURE_LOSSES = np.arange(40 * 12).reshape(40, 12) ** 2 % 31
+FIXTURE_GRID = {"fractions": [0.25], "probes": [4], "seeds": 2}
 LOSSES = cross_entropies(300, 24)
 GRID = {"selectors": ["uniform", "quadrature"], "fractions": [0.05, 0.2], "probes": [6], "seeds": 3}
 
@@ -157,8 +159,9 @@ def test_a_folder_of_other_data_or_settings_is_refused(tmp_path, change, cause):
 @pytest.mark.parametrize(
     ("file", "old", "new", "cause"),
     [
-        ("experiment.json", '"version": 1', '"version": 2', "upgrade rankcore"),
+        ("experiment.json", '"version": 2', '"version": 3', "upgrade rankcore"),
         ("experiment.json", "{", "[", "damaged"),
+        ("results.jsonl", '"revision": 2', '"revision": "2"', "damaged"),
         ("results.jsonl", '"probes"', '"probez"', "line 2 .* damaged"),
         ("results.jsonl", '"kendall_distance": ', '"kendall_distance": [], "": ', "line 2 .* damaged"),
     ],
@@ -178,14 +181,39 @@ def test_a_foreign_folder_and_a_second_writer_are_refused(tmp_path):
 
 
 def test_version_1_opens(tmp_path, selections):
-    losses = np.arange(40 * 12).reshape(40, 12) ** 2 % 31
     folder = shutil.copytree(FIXTURE, tmp_path / "run")
-    results = run_experiments(losses, folder, selectors=["uniform"], fractions=[0.25], probes=[4], seeds=2)
+    results = run_experiments(FIXTURE_LOSSES, folder, selectors=["uniform"], **FIXTURE_GRID)
     records = [json.loads(line) for line in (FIXTURE / "results.jsonl").read_text().splitlines()[1:]]
     assert not selections
     assert results.ranking[0]["kendall_tau"].value == np.mean([each["figures"]["kendall_tau"] for each in records[:2]])
     assert results.gap[0]["spearman"].value == pytest.approx(0.8)
     assert results.search[0]["accuracy"].value == 0.75
+
+
+@pytest.mark.parametrize("selector", ["quadrature", "quadrature:weighted=False", "quadrature,pool=30"])
+def test_results_of_an_earlier_design_stay_apart_from_new_ones(tmp_path, selector):
+    folder, grid = shutil.copytree(FIXTURE, tmp_path / "run"), FIXTURE_GRID | {"selectors": [selector], "seeds": 3}
+    stored = (FIXTURE / "results.jsonl").read_text().replace("uniform", selector)
+    (folder / "results.jsonl").write_text(stored)
+    (fresh,) = untimed(run_experiments(FIXTURE_LOSSES, tmp_path / "fresh", **grid))
+    for _ in range(2):
+        results = run_experiments(FIXTURE_LOSSES, folder, **grid)
+        new, old = untimed(results)
+        assert new == fresh
+        assert (old["selector"], old["seeds"]) == (f"{selector} (revision 1)", 2)
+        assert old["kendall_distance"] == pytest.approx(0.4375)
+        assert [(row["selector"], row["accuracy"].value) for row in results.search] == [(old["selector"], 0.75)]
+    assert (folder / "results.jsonl").read_text().startswith(stored)
+    # A release that reads only version 1 would average the two designs.
+    assert json.loads((folder / "experiment.json").read_text())["version"] == 2
+
+
+def test_version_2_opens(tmp_path, selections):
+    folder = shutil.copytree(FIXTURES / "experiments_v2", tmp_path / "run")
+    results = run_experiments(FIXTURE_LOSSES, folder, selectors=["uniform"], **FIXTURE_GRID)
+    assert not selections
+    assert [row["selector"] for row in results.ranking] == ["quadrature", "quadrature (revision 1)", "uniform"]
+    assert [row["seeds"] for row in results.ranking] == [2, 2, 2]
 
 
 @pytest.mark.parametrize(
