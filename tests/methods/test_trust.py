@@ -120,3 +120,19 @@ def test_every_row_is_drawn_as_often_as_its_chance_says():
         chances[coreset.indices] = coreset.chances
     assert chances.min() > 0 and chances.sum() == pytest.approx(24)
     assert (np.abs(drawn - runs * chances) <= 4 * np.sqrt(runs * chances * (1 - chances)) + 1e-9).all()
+
+
+def test_an_outlier_that_all_models_share_does_not_silence_the_calls():
+    losses = np.random.default_rng(0).exponential(np.linspace(1, 2, 14), (4000, 14))
+    losses[0] *= 2000
+    coreset = rankcore.select(losses[:, 1:-1], SIZE)
+    assert 0 in coreset.indices and coreset.bad_loss < 10
+    best, worst = losses[coreset.indices][:, [0, -1]].T
+    best[0] = worst[0] = 2000
+    assert coreset.compare(best, worst).better == "first"
+
+
+@pytest.mark.parametrize("rate", [0.0001, 0.003, 0.01, 0.5])
+def test_a_bad_error_is_1_however_rare(rate):
+    losses = np.random.default_rng(0).random((50_000, 8)) < rate
+    assert rankcore.select(losses, SIZE).bad_loss == 1

@@ -62,7 +62,9 @@ class Estimator:
         self._calibration = Calibration(start, chances, coreset.covariates)
         plain = coreset.covariates is None and not np.ptp(start)
         self._weights = coreset.weights if plain else self._calibration.weights
-        self._variances = self._weights**2 * (1 - chances) / np.maximum(1 - self._calibration.leverages(), 1e-3)
+        # The share of the full set that a row stands for, beyond itself. An outlier that was sure to be drawn has none.
+        self._unseen = self._weights * (1 - chances)
+        self._variances = self._weights * self._unseen / np.maximum(1 - self._calibration.leverages(), 1e-3)
         self._cubes = self._variances * self._weights * np.maximum(1 - 2 * chances, 0)
         self._heaviest = float((start * np.sqrt(1 - chances)).max())
 
@@ -109,7 +111,7 @@ class Estimator:
         excess = values.max(0) - values if self._coreset.higher_is_better else values - values.min(0)
         largest = excess.max(0)
         excess /= np.where(largest > 0, largest, 1)
-        own = largest * (self._weights @ excess**2) / np.maximum(self._weights @ excess, 1e-300)
+        own = largest * (self._unseen @ excess**2) / np.maximum(self._unseen @ excess, 1e-300)
         unit = np.maximum(own, self._coreset.bad_loss)
         unit = np.where(unit > 0, unit, np.where(values[0] != 0, np.abs(values[0]), 1))
         return unit, self._calibration.residuals((values - values[0]) / unit)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 BLOCK_CELLS = 1 << 19
 # The first pass over shards puts these numbers of `spaced_rows` aside, so they cost no second read.
 SAMPLE_SIZES = SMALL_SAMPLE, LARGE_SAMPLE = 256, 4096
-BAD_LOSS_QUANTILE, BAD_LOSS_CELLS = 0.98, 1 << 15
+BAD_LOSS_QUANTILES, BAD_LOSS_CELLS = (0.98, 0.995), 1 << 15
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ class LossMatrix(MatrixView):
         rows = self.spaced_rows(LARGE_SAMPLE)
         excess = self.rows(rows[:: len(rows) * self.probes // BAD_LOSS_CELLS + 1]).ravel()
         excess -= excess.min()
-        if not (total := excess.sum()):
+        if not excess.any():
             return abs(self.scale) * (self.high - self.low or 1)
-        # The second term is the mean loss where each loss counts by its size.
-        return float(max(np.quantile(excess, BAD_LOSS_QUANTILE, method="lower"), excess @ excess / total))
+        high, extreme = np.quantile(excess, BAD_LOSS_QUANTILES, method="lower")
+        # Where bad losses are rarer than that, each loss counts by its size. A few outliers must not set the scale.
+        excess = np.minimum(excess, extreme or np.inf)
+        return float(max(high, excess @ excess / excess.sum()))
