@@ -19,6 +19,8 @@ FRAME = pd.DataFrame(CORRECT, columns=NAMES)
     [
         (True, "vit_accuracy isCorrect top1acc acc_norm Score(gpt-4) rewards f1 exact_match focal_loss_acc neg_mse"),
         (False, "error cross_entropy top5_error brier_score reward_model_loss incorrect not_correct 1-accuracy"),
+        (True, "valacc testaccuracy bertscore meanreward numcorrect exactmatch"),
+        (False, "valloss testerror brierscore numincorrect logloss_score"),
         (None, "resnet swin_b accelerated underscore 7"),
     ],
 )
@@ -46,6 +48,42 @@ def test_select_and_assess_follow_the_names(named):
     assert_array_equal(coreset.indices, rankcore.select(CORRECT, 30, higher_is_better=True).indices)
     expected = rankcore.assess(CORRECT, 30, splits=2, higher_is_better=True).as_dict()
     assert rankcore.assess(losses, 30, splits=2, **options).as_dict() == expected
+
+
+def titled(path, title):
+    path.write_text(f"{title}\n\n{FRAME.set_axis(list('abcdefgh'), axis=1).to_csv(index=False)}")
+    return path
+
+
+@pytest.mark.parametrize("place", ["title", "sheet", "axis", "metric", "shards"])
+def test_a_caption_gives_the_direction(place, tmp_path):
+    source = FRAME.set_axis(list("abcdefgh"), axis=1)
+    if place == "title":
+        source = titled(tmp_path / "x.csv", "Accuracy per example")
+    elif place == "sheet":
+        source.to_excel(source := tmp_path / "x.xlsx", sheet_name="accuracy")
+    elif place == "axis":
+        source = source.rename_axis(columns="accuracy")
+    elif place == "metric":
+        source = source.reset_index(names="id").melt("id", var_name="model").assign(metric="accuracy")
+    else:
+        for number, part in enumerate(np.split(CORRECT, 2)):
+            np.save((source := tmp_path) / f"correct_{number}.npy", part)
+    assert rankcore.select(source, 30).higher_is_better
+
+
+@pytest.mark.parametrize("title", ["Errors of the models with the best accuracy", "Second pass"])
+def test_a_title_about_something_else_says_nothing(title, tmp_path):
+    assert not rankcore.select(titled(tmp_path / "x.csv", title), 30).higher_is_better
+
+
+def test_polars_names_count_and_a_lazy_frame_is_refused():
+    pl = pytest.importorskip("polars")
+    coreset = rankcore.select(1 - CORRECT, 30)
+    with pytest.raises(ValueError, match="say that higher is better"):
+        coreset.score(pl.Series("accuracy", CORRECT[coreset.indices, 0]))
+    with pytest.raises(TypeError, match="collect"):
+        rankcore.select(pl.DataFrame(CORRECT).lazy(), 30)
 
 
 def test_an_explicit_direction_wins(named):

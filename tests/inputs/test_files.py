@@ -4,6 +4,7 @@ import sys
 
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -184,3 +185,8 @@ def test_importing_the_readers_loads_no_format_library():
 def test_an_archive_names_its_kind_of_loss(tmp_path):
     np.savez(tmp_path / "probes.npz", losses=np.eye(3), loss_kind="error")
     assert read_losses(tmp_path / "probes.npz").loss_kind == "error"
+
+
+def test_labels_in_a_workbook(tmp_path):
+    pd.DataFrame({"id": ["a", "b"], "label": [3, 4]}).to_excel(tmp_path / "labels.xlsx", index=False)
+    assert read_labels(tmp_path / "labels.xlsx") == {"a": 3, "b": 4}

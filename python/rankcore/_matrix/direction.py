@@ -4,13 +4,17 @@ import re
 from collections.abc import Sequence
 
 # Each pattern is matched against whole words. A model is seldom named with these, so one column is enough to doubt.
-_CLEARLY_HIGHER = r"accs?|\w*accura(cy|cies|te)|(is)?correct(ness|ly)?|scores?|rewards?"
+# Names are often run together, as in "valacc" and "bertscore", so the commonest words may also end a word.
+_CLEARLY_HIGHER = r"\w*(accs?|accura(cy|cies|te)|correct(s|ness|ly)?|(?<!under)scores?|rewards?)"
 # These also occur in models' names, as in "mixed_precision", so they count only where all columns agree.
 _HIGHER = (
-    r"f 1|em|match(es)?|pass(ed|es)?|success(es)?|solved|right|wins?|hits?|precision|recall|au(ro)?c|m?iou|dice|bleu"
-    r"|rouge\w*|psnr|ssim|ndcg|mrr|similarity|(log)?likelihoods?|logprobs?"
+    r"f 1|em|(exact)?match(es)?|pass(ed|es)?|success(es)?|solved|right|wins?|hits?|precision|recall|au(ro)?c|m?iou"
+    r"|dice|bleu|rouge\w*|psnr|ssim|ndcg|mrr|similarity|(log)?likelihoods?|logprobs?"
 )
-_LOWER = r"loss(es)?|err(ors?)?|wrong|incorrect|inaccura\w+|nll|entropy|r?mse|mae|[wc]er|perplexity|ppl|brier|regret"
+_LOWER = (
+    r"\w*(loss(es)?|errors?|incorrect\w*|inaccura\w+)|err|wrong|nll|entropy|r?mse|mae|[wc]er|perplexity|ppl|brier\w*"
+    r"|regret"
+)
 _NEGATION = r"neg(ative)?|not|minus"
 
 
@@ -18,11 +22,16 @@ def direction_of(name: str | None) -> bool | None:
     """True for a name such as "top1_acc", False for one such as "error", and None if it says neither."""
     # A score can be of anything, as a Brier score is. Otherwise the last word counts, as in "focal_loss_accuracy".
     words = _found(f"{_LOWER}|{_CLEARLY_HIGHER}|{_HIGHER}", name or "")
-    words.sort(key=lambda word: not word.startswith("score"))
+    words.sort(key=lambda word: not word.endswith(("score", "scores")))
     if not name or not words:
         return None
     negated = bool(_found(_NEGATION, name) or re.match(r"\s*(1\s*)?-", name))
     return (not re.fullmatch(_LOWER, words[-1])) != negated
+
+
+def speaks_only_of_accuracy(prose: str) -> bool:
+    """A title is free text, so it counts only with a clear word for accuracy, and with none for a loss."""
+    return bool(_found(_CLEARLY_HIGHER, prose)) and not _found(_LOWER, prose)
 
 
 def shared_direction(names: Sequence[str]) -> bool | None:

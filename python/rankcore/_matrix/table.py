@@ -24,7 +24,7 @@ class LossTable:
         loss_kind: What the values are, such as "error" or "accuracy".
         groups: Each probe's group of related probes. Only cross-validation reads it, and checks it.
         example_digests: A hash of each example's content, where the losses were collected from a dataset.
-        value_name: What the source calls all the values: the name of their array, Series, column or file.
+        value_name: What the source calls all the values: the name of their array, Series, column, sheet or file.
         left_out: The source's columns and rows that are neither probes nor examples, each with the reason.
 
     Example:
@@ -82,3 +82,12 @@ class LossTable:
             labels=None,
             example_digests=None,
         )
+
+
+def captioned(table: LossTable, *captions: str) -> LossTable:
+    """Names the values by the first caption which says that higher is better, unless the table's own names decide."""
+    inside = table.value_name if table.value_name != "losses" else None, *(table.probe_names or ())
+    caption = next(filter(direction_of, captions), None)
+    if caption is None or any(direction_of(name) is not None for name in inside):
+        return table
+    return replace(table, value_name=caption)

@@ -10,7 +10,7 @@ import numpy as np
 
 from rankcore._matrix.arrays import pandas_ids
 from rankcore._matrix.ids import require_distinct
-from rankcore._matrix.table import LossTable
+from rankcore._matrix.table import LossTable, captioned
 from rankcore.inputs.summary_rows import summaries_at_end
 
 if TYPE_CHECKING:
@@ -32,7 +32,8 @@ def from_frame(frame: Any) -> LossTable:
 
     if hasattr(frame, "iloc") and frame.index.nlevels > 1 and _names_models(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    return from_arrow(_to_arrow(frame), ColumnChoices())
+    captions = map(str, frame.columns.names) if hasattr(frame, "iloc") else ()
+    return captioned(from_arrow(_to_arrow(frame), ColumnChoices()), *captions)
 
 
 def frame_entries(name: str, frame: Any, *, several: bool) -> tuple[Any, Any]:
@@ -63,7 +64,14 @@ def _to_arrow(frame: Any) -> pa.Table:
 
     if hasattr(frame, "iloc"):
         return _pandas_to_arrow(frame)
-    return pa.table(frame) if isinstance(frame, pa.Table | pa.RecordBatch) else frame.to_arrow()
+    if isinstance(frame, pa.Table | pa.RecordBatch):
+        return pa.table(frame)
+    if not hasattr(frame, "to_arrow"):
+        raise TypeError(
+            f"a {type(frame).__name__} is not a table in memory: pass a DataFrame of pandas or polars (for a lazy one, "
+            "the result of .collect()), or a pyarrow Table"
+        )
+    return frame.to_arrow()
 
 
 def classified(table: pa.Table, choices: ColumnChoices, decimal: str = ".") -> Roles:
@@ -87,7 +95,7 @@ def from_arrow(table: pa.Table, choices: ColumnChoices, decimal: str = ".") -> L
     from rankcore.inputs.long_tables import pivoted
 
     roles = classified(table, choices, decimal)
-    result = _wide(roles) if roles.models is None else pivoted(roles)
+    result = _wide(roles) if roles.models is None else captioned(pivoted(roles), *roles.metrics)
     count, ids = len(result.losses), None if result.example_ids is None else np.asarray(result.example_ids)
     if summaries := summaries_at_end(np.asarray(result.losses)):
         count -= summaries

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from functools import reduce
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,15 @@ _SAMPLE_CHARACTERS = 1 << 16
 BLOCK_BYTES = 4 << 20  # No line can be longer.
 
 
+class RawTable(NamedTuple):
+    cells: pa.Table
+    decimal: str = "."
+    first_gap: int | None = None
+    """The first row of empty cells that has data after it."""
+    caption: str = ""
+    """The text above the table, and its sheet's name."""
+
+
 def read_delimited(
     source: Source,
     *,
@@ -25,8 +35,7 @@ def read_delimited(
     delimiter: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
-) -> tuple[pa.Table, str, int | None]:
-    """The cells, their decimal mark, and the first row of empty cells that has data after it."""
+) -> RawTable:
     delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
     if delimiter is not None and not (len(delimiter) == 1 and delimiter.isascii()):
         raise ValueError(f"the delimiter must be one ASCII character or 'tab', not {delimiter!r}")
@@ -37,7 +46,7 @@ def read_delimited(
             lines = file.readlines(_SAMPLE_CHARACTERS) + list(islice(file, 8))
         layout = find_layout(lines, header, delimiter, decimal)
         table, first_gap = _without_empty_cells(_read_cells(source, layout, encoding))
-    return table, layout.decimal, first_gap
+    return RawTable(table, layout.decimal, first_gap, layout.preamble)
 
 
 def _read_cells(source: Source, layout: TextLayout, encoding: str | None) -> pa.Table:

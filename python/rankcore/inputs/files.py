@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._matrix.direction import direction_of
-from rankcore._matrix.table import LossTable
+from rankcore._matrix.table import LossTable, captioned
 from rankcore._util.workers import HERE, Workers
 from rankcore.inputs import containers
 from rankcore.inputs.columns import from_arrow
@@ -83,20 +82,18 @@ def read_losses(
     if (workers.remote or path.is_dir() or _is_large_parquet(path)) and (files := find_shards(path, workers)):
         _refuse(_given(key=key) | text, "text files and files of several arrays, not to shards")
         table = _read_shards(path, files, workers, columns)
+        table = _captioned_by_files(table, [file.path for file in files])
     elif any((path / name).exists() for name in (MANIFEST, LOSSES)):
         store = LossStore(path)
         _refuse(_given(key=key) | text | columns, "files, not to a loss store")
         return store.table()
     elif path.is_dir():
-        table = _read_model_files(path, files_below(path, TABLE_SUFFIXES), columns, _given(key=key) | text)
+        paths = files_below(path, TABLE_SUFFIXES)
+        table = _captioned_by_files(_read_model_files(path, paths, columns, _given(key=key) | text), paths)
     else:
         with containers.reading(path):
             table = _read_file(path, key, columns, text)
-    # The file's name counts only where the names inside say nothing.
-    inside = table.value_name if table.value_name != "losses" else None, *(table.probe_names or ())
-    if direction_of(stem_of(path)) and all(direction_of(name) is None for name in inside):
-        return replace(table, value_name=stem_of(path))
-    return table
+    return captioned(table, stem_of(path))
 
 
 def read_labels(path: str | os.PathLike[str]) -> NDArray[Any] | dict[Any, Any]:
@@ -157,6 +154,10 @@ def _read_model_files(folder: Path, paths: list[Path], columns: dict[str, Any], 
     from rankcore.inputs.table_files import read_model_files
 
     return read_model_files(folder, paths, ColumnChoices(**columns), **options)
+
+
+def _captioned_by_files(table: LossTable, paths: list[Path]) -> LossTable:
+    return captioned(table, stem_of(paths[0])) if all(direction_of(stem_of(path)) for path in paths) else table
 
 
 def _is_large_parquet(path: Path) -> bool:

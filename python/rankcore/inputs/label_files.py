@@ -18,7 +18,7 @@ MOST_TITLE_LINES = 3
 
 
 def read_label_lines(path: Path, suffix: str) -> NDArray[Any] | dict[Any, Any]:
-    with decoding(None), open_text(sheet_as_csv(path, None) if suffix == ".xlsx" else path, None) as file:
+    with decoding(None), open_text(sheet_as_csv(path, None)[1] if suffix == ".xlsx" else path, None) as file:
         lines = [line.strip() for line in file]
         # In a plain text file, commas and spaces may be part of a label, as in "tench, a fish".
         separators = "\t;," if suffix in (".csv", ".xlsx") else "\t;"

@@ -24,6 +24,7 @@ class TextLayout:
     lines_before_data: int
     titles: Row  # A column without a title has "".
     first_rows: list[Row]
+    preamble: str  # The titles and notes above the table.
 
 
 def find_layout(lines: list[str], header: bool | None, delimiter: str | None, decimal: str | None) -> TextLayout:
@@ -51,11 +52,12 @@ def find_layout(lines: list[str], header: bool | None, delimiter: str | None, de
         titles = [""] * width
     elif not titles[0] and any(row[0] for row in below):
         titles[0] = INDEX_TITLE
+    preamble = " ".join(cell for row in rows[:start] for cell in row)
     start += header
     if start == len(rows):
         raise ValueError("the file has a header but no rows below it: it needs a row for each example")
     first_rows = [row for row in rows[start:] if len(row) == width]
-    return TextLayout(delimiter, decimal or _decimal_mark(first_rows), numbered[start][0], titles, first_rows)
+    return TextLayout(delimiter, decimal or _decimal_mark(first_rows), numbered[start][0], titles, first_rows, preamble)
 
 
 def _split(lines: list[str], delimiter: str) -> list[tuple[int, Row]]:

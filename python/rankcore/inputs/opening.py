@@ -40,10 +40,10 @@ def _opened(losses: Any, workers: Workers) -> LossTable:
         return read_losses(losses, workers=workers)
     if isinstance(losses, str):
         raise TypeError(f"losses must be an array of real numbers or a path, and there is no file {losses[:200]!r}")
-    if hasattr(losses, "columns"):
+    if hasattr(type(losses), "columns"):  # Asking a lazy frame for its columns would start work.
         from rankcore.inputs.columns import from_frame
 
         return from_frame(losses)
-    if hasattr(losses, "iloc"):
-        return LossTable(losses, pandas_ids(losses), value_name=None if losses.name is None else str(losses.name))
-    return LossTable(losses)
+    # A Series of pandas or polars has a name, and so has an xarray.
+    name = getattr(losses, "name", None)
+    return LossTable(losses, pandas_ids(losses), value_name=None if name is None else str(name))

@@ -25,6 +25,7 @@ _ID_TITLE = re.compile(
     r"|(row|example|sample|item|instance|image|question|file)_?(id|name|path|no|nr|num|number)?|name|path|key"
 )
 _MODEL_TITLE = re.compile(r"(model|probe|system|llm|checkpoint|arch(itecture)?)s?(_(id|name|index))*")
+_METRIC_TITLE = re.compile(r"(\w+_)?(metric|measure|variable|statistic|scorer)s?(_(name|type))?")
 _DOUBTFUL_TITLE = re.compile(
     r"(\w+_)?(label|class)|y|gt|gold|truth|targets?|answer|fold|split|group|weight|mean|average|avg|total|sum"
 )
@@ -60,6 +61,8 @@ class Roles:
     labels: Column | None
     models: Column | None
     left_out: tuple[str, ...]
+    metrics: tuple[str, ...]
+    """What columns such as "metric" call the values of a long table."""
 
 
 def role_of_title(title: str) -> Role | None:
@@ -108,7 +111,8 @@ def classify(columns: Sequence[Column], choices: ColumnChoices) -> Roles:
         refuse_predictions(np.column_stack([each.sample(rows) for each in probes]), classes, [p.name for p in probes])
     used = {*probes, *ids[:1], *labels[:1], *(keys or ())}
     left_out = tuple(f"column {column.name!r}{reasons.get(column, '')}" for column in columns if column not in used)
-    return Roles(probes, next(iter(ids), None), next(iter(labels), None), keys[1] if keys else None, left_out)
+    metrics = tuple(str(column.cells[0].as_py()) for column in columns if keys and _names_one_metric(column))
+    return Roles(probes, next(iter(ids), None), next(iter(labels), None), keys[1] if keys else None, left_out, metrics)
 
 
 def refuse_predictions(sample: content.Floats, labels: NDArray[Any] | None, names: Sequence[str]) -> None:
@@ -150,6 +154,10 @@ def _long_table_keys(
             "name that one (--id-column), or leave this one out (--ignore-columns)"
         )
     return (ids[0], named[0]) if named else None
+
+
+def _names_one_metric(column: Column) -> bool:
+    return bool(_METRIC_TITLE.fullmatch(_words(column.title))) and not column.is_nested and column.distinct_count == 1
 
 
 def _value_column(columns: list[Column], keys: tuple[Column, Column], *, chosen: bool) -> Column:

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet
 
-from rankcore._matrix.table import LossTable
+from rankcore._matrix.direction import speaks_only_of_accuracy
+from rankcore._matrix.table import LossTable, captioned
 from rankcore.inputs.columns import INDEX_TITLE, from_arrow, with_pandas_index_titled
 from rankcore.inputs.containers import naming, reading, refusing_damage
-from rankcore.inputs.delimited import BLOCK_BYTES, read_delimited
+from rankcore.inputs.delimited import BLOCK_BYTES, RawTable, read_delimited
 from rankcore.inputs.formats import format_of, stem_of
 from rankcore.inputs.roles import ColumnChoices, Role, role_of_title
 from rankcore.inputs.shard_folder import partitions
@@ -19,14 +20,14 @@ from rankcore.inputs.text import open_utf8, sheet_as_csv
 
 
 def read_table(path: Path, choices: ColumnChoices, **options: Any) -> LossTable:
-    cells, decimal, first_gap = _read_cells(path, **options)
+    cells, decimal, first_gap, caption = _read_cells(path, **options)
     table = from_arrow(cells, choices, decimal)
     if table.example_ids is None and first_gap is not None:
         raise ValueError(
             f"row {first_gap} (counted from 0) has only empty cells, so it may be an example without losses: "
             "fill it in or delete it"
         )
-    return table
+    return captioned(table, caption) if speaks_only_of_accuracy(caption) else table
 
 
 def read_model_files(folder: Path, paths: list[Path], choices: ColumnChoices, **options: Any) -> LossTable:
@@ -35,7 +36,7 @@ def read_model_files(folder: Path, paths: list[Path], choices: ColumnChoices, **
     own_folders = len({stem_of(path) for path in paths}) == 1 < len(paths)
     for path in paths:
         with reading(path):
-            cells, decimal, _ = _read_cells(path, **options)
+            cells, decimal, *_ = _read_cells(path, **options)
         cells, constants = with_pandas_index_titled(cells, choices.id_column), partitions(folder, path)
         titles = [*cells.column_names, *constants]
         if choices.model_column is None and Role.MODEL not in map(role_of_title, titles):
@@ -74,15 +75,17 @@ def _stacked(paths: list[Path], tables: list[pa.Table]) -> pa.Table:
     return pa.table(columns, titles)
 
 
-def _read_cells(path: Path, key: str | None = None, **text: Any) -> tuple[pa.Table, str, int | None]:
+def _read_cells(path: Path, key: str | None = None, **text: Any) -> RawTable:
     suffix = format_of(path)
     if suffix == ".parquet":
         with refusing_damage("a .parquet file of columns"), pyarrow.parquet.ParquetFile(path) as file:
-            return file.read(), ".", None
+            return RawTable(file.read())
     if suffix == ".jsonl":
         with refusing_damage("a .jsonl file with one object a line, and one type for each key"):
             options = pyarrow.json.ReadOptions(block_size=BLOCK_BYTES)
-            return pyarrow.json.read_json(open_utf8(path, text.get("encoding")), options), ".", None
+            return RawTable(pyarrow.json.read_json(open_utf8(path, text.get("encoding")), options))
     if suffix == ".xlsx":
-        return read_delimited(sheet_as_csv(path, key), delimiter=",", **text)
+        name, content = sheet_as_csv(path, key)
+        sheet = read_delimited(content, delimiter=",", **text)
+        return sheet._replace(caption=f"{name} {sheet.caption}")
     return read_delimited(path, **text)

@@ -42,8 +42,8 @@ def decoding(encoding: str | None) -> Iterator[None]:
         raise ValueError(f"the file is cut short or damaged ({error}): save it again") from None
 
 
-def sheet_as_csv(path: Path, name: str | None) -> pa.Buffer:
-    """A sheet has titles, headers and empty rows as a CSV file does, so it goes to the same reader."""
+def sheet_as_csv(path: Path, name: str | None) -> tuple[str, pa.Buffer]:
+    """The sheet's name and text. It has titles, headers and empty rows as a CSV file does, and so the same reader."""
     import openpyxl
 
     texts = {}
@@ -58,4 +58,5 @@ def sheet_as_csv(path: Path, name: str | None) -> pa.Buffer:
                     texts[sheet.title] = text.getvalue()
     if len(texts) != 1:
         raise ValueError(f"name one sheet that holds a table (--key): the workbook has {str(book.sheetnames)[1:-1]}")
-    return pa.py_buffer(texts.popitem()[1].encode())
+    title, content = texts.popitem()
+    return title, pa.py_buffer(content.encode())
