@@ -126,3 +126,26 @@ def test_ratings_and_counts_are_no_predictions(noise):
     level = RNG.normal(3, 1.2, (N, 1)) + RNG.normal(0, noise, (N, 8))
     for losses in level.round().clip(1, 5), (level - 2).round().clip(0, 2), RNG.poisson(np.exp(level - 4)):
         assert_array_equal(as_table(frame_of(losses)).losses, losses)
+
+
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        lambda frame: 100 * frame[1:].agg(["mean"]),
+        lambda frame: 1 - frame.agg(["mean"]),
+        lambda frame: frame.agg(["count"]),
+        lambda frame: frame.agg(["std"]),
+        lambda frame: frame.groupby(np.arange(N) % 4).mean(),
+    ],
+)
+def test_other_statistics_at_the_ends_of_errors_are_refused(statistic):
+    frame = frame_of(errors(N, 8).astype(int))
+    for parts, row in ([frame, statistic(frame)], N), ([statistic(frame), frame], 0):
+        with pytest.raises(ValueError, match=rf"row {row} .* summary"):
+            as_table(pd.concat(parts, ignore_index=True))
+
+
+def test_partial_credit_in_a_last_row_is_an_example():
+    frame = frame_of(errors(N, 8).astype(float))
+    frame.iloc[[N // 2, -1]] = [[0.25], [0.5]] * np.ones(8)
+    assert len(as_table(frame).losses) == N

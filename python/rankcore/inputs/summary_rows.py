@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore.inputs.content import FEWEST_ROWS, Floats, rounding_error, sampled_rows
+from rankcore.inputs.content import FEWEST_ROWS, FEWEST_ROWS_TO_COMPARE, Floats, rounding_error, sampled_rows
 
 LAST_ROWS = 8  # This many rows of statistics are what pandas' describe() appends.
 SEARCHED_COLUMNS = 4
+FEWEST_COLUMNS = 4  # Fewer models can all earn partial credit on one example by chance.
 MOST_CHANCE = 1e-4
 
 
@@ -32,7 +33,25 @@ def summaries_at_end(losses: NDArray[Any]) -> int:
             )
     if count > FEWEST_ROWS and _is_summary(losses, count - 1, (totals - losses[-1]) / 2, count - 1, 1):
         raise ValueError("the last row is half the sum of the others, as a grand total below subtotals is: delete them")
+    _refuse_other_statistics(losses)
     return 0
+
+
+def _refuse_other_statistics(losses: NDArray[Any]) -> None:
+    """Percentages, counts and means by group are no sum or mean of all rows, but stand out at the ends of 0/1 rows."""
+    if losses.shape[1] < FEWEST_COLUMNS or len(losses) < 2 * LAST_ROWS + FEWEST_ROWS_TO_COMPARE:
+        return
+    ends = np.r_[:LAST_ROWS, len(losses) - LAST_ROWS : len(losses)]
+    odd = ends[(~_is_binary(losses[ends])).mean(1) > 0.5]
+    if len(odd) and np.count_nonzero(~_is_binary(losses).all(1)) == len(odd):
+        raise ValueError(
+            f"row {odd[0]} (counted from 0) holds other values than the examples' 0 and 1, so it looks like a "
+            "summary: delete it, and any other rows of statistics; if it is an example, pass the losses as an array"
+        )
+
+
+def _is_binary(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((values == 0) | (values == 1))
 
 
 def _suspects(losses: NDArray[Any], totals: Floats) -> Iterator[tuple[list[int], int]]:
