@@ -37,12 +37,13 @@ class Stateful(nn.Module):
         super().__init__()
         self.change, self.calls, self.history, self.plain = change, 0, [], torch.zeros(4)
         self.helper, self.noise = types.SimpleNamespace(total=torch.zeros(4)), torch.Generator()
-        self.weight = nn.Parameter(torch.zeros(4))
+        self.weight, self.array = nn.Parameter(torch.zeros(4)), np.zeros(2)
         self.register_buffer("mean", torch.zeros(4))
         self.register_buffer("unsaved", torch.zeros(1), persistent=False)
 
     def shift(self):
         numbers = self.calls + len(self.history) + hasattr(self, "late") + self.noise.initial_seed() % 2
+        numbers += float(self.array.sum())
         return self.plain + self.helper.total + self.weight + self.mean + self.unsaved.sum() + numbers
 
     def forward(self, inputs):
@@ -60,6 +61,7 @@ CHANGES = {
     "weight's data replaced": lambda self: setattr(self.weight, "data", self.weight + 1),
     "plain tensor": lambda self: self.plain.add_(1),
     "counter": lambda self: setattr(self, "calls", self.calls + 1),
+    "numpy array": lambda self: self.array.fill(1),
     "list": lambda self: self.history.append(1),
     "helper": lambda self: self.helper.total.add_(1),
 }

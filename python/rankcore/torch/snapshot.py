@@ -5,7 +5,9 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rankcore._util.memory import available_bytes
@@ -15,7 +17,7 @@ Container = dict[Any, Any] | list[Any] | set[Any] | deque[Any]
 
 
 class Snapshot:
-    """The attributes of a model's modules, with the containers, generators and tensors that they hold.
+    """The attributes of a model's modules, with the containers, generators, tensors and arrays that they hold.
 
     It is restored in place, since optimizers and hooks refer to the model's own objects, which a copy would not have.
     """
@@ -25,6 +27,7 @@ class Snapshot:
         self._generators: list[tuple[torch.Generator, Tensor]] = []
         self._scripted_buffers: list[tuple[nn.Module, str, Tensor]] = []
         self._views: list[tuple[Tensor, Tensor]] = []
+        self._arrays: list[tuple[NDArray[Any], bytes]] = []
         seen, waiting = set[int](), list[Any]([model])
         while waiting:
             if type(value := waiting.pop()) not in (str, int, float, bool) and id(value) not in seen:
@@ -53,6 +56,9 @@ class Snapshot:
             if not torch.equal(view.cpu(), values):
                 view.data.copy_(values)
                 changed = True
+        for array, content in self._arrays:
+            if array.tobytes() != content:
+                array[...], changed = np.frombuffer(content, array.dtype).reshape(array.shape), True
         return changed
 
     def _record(self, value: Any) -> Iterable[Any]:
@@ -65,6 +71,9 @@ class Snapshot:
         if isinstance(value, Tensor):
             if type(value) in (Tensor, nn.Parameter) and value.layout == torch.strided and not value.is_meta:
                 self._views.append((value, value.detach()))
+        elif isinstance(value, np.ndarray):
+            if value.flags.writeable and not value.dtype.hasobject and value.nbytes <= ALWAYS_COPIED_BYTES:
+                self._arrays.append((value, value.tobytes()))
         elif isinstance(value, torch.Generator):
             self._generators.append((value, value.get_state()))
         elif isinstance(value, torch.jit.ScriptModule):  # Its attributes live in C++.
