@@ -99,3 +99,15 @@ def test_losses_of_other_examples_are_known_by_their_digests():
     preprocessed = LossTable(right.losses, example_digests=right.example_digests + np.uint64(2**40))
     with pytest.warns(UserWarning, match="but other inputs"):
         np.testing.assert_array_equal(coreset.score(preprocessed), coreset.score(right))
+
+
+def test_two_candidates_must_agree_where_the_coreset_cannot_tell():
+    coreset = rankcore.select(VALUES[:, :8], 50)
+    first, second = (FRAMES["text"].iloc[coreset.indices, column] for column in (8, 20))
+    assert coreset.compare(first, second) == coreset.compare(first.to_numpy(), second.to_numpy())
+    with pytest.raises(ValueError, match="different orders"):
+        coreset.compare(first, second[::-1])
+    with pytest.raises(ValueError, match="second has no row with the id"):
+        coreset.compare(first, FRAMES["text"].iloc[:50, 20])
+    with pytest.raises(ValueError, match="measure both alike"):
+        coreset.compare(*(LossTable(first.to_numpy(), loss_kind=kind) for kind in ("error", "cross_entropy")))

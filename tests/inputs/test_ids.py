@@ -117,3 +117,20 @@ def test_one_long_id_takes_no_memory_from_the_others(tmp_path, source):
     tracemalloc.stop()
     assert coreset.example_ids.tolist() == [ids[row] for row in coreset.indices]
     assert peak < 40e6  # Padded to one width, the ids alone take 160 MB.
+
+
+def test_a_shuffled_default_index_is_matched_with_one_in_order():
+    frame = FRAME.reset_index(drop=True)
+    old, new = frame.iloc[:, :5], frame.iloc[:, 5:]
+    shuffled, coreset = new.sample(frac=1, random_state=0), rankcore.select(old, 20)
+    for call in lambda new: rankcore.refine(coreset, old, new), lambda new: rankcore.select_shared([old, new], 20)[1]:
+        assert_array_equal(call(shuffled).indices, call(new).indices)
+        assert_array_equal(call(shuffled).weights, call(new).weights)
+
+
+def test_metrics_match_models_by_name():
+    truth = pd.Series([1.0, 2, 3, 4], list("abcd"))
+    assert rankcore.metrics.kendall_tau(truth[::-1], truth) == 1
+    assert rankcore.metrics.spearman(pd.DataFrame([truth[::-1], -truth[::-1]]), truth).tolist() == [1, -1]
+    with pytest.raises(ValueError, match="no row with the id 'x'"):
+        rankcore.metrics.kendall_tau(truth.rename({"a": "x"}), truth)

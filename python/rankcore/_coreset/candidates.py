@@ -2,7 +2,7 @@
 
 import warnings
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,16 @@ if TYPE_CHECKING:
     from rankcore._coreset.coreset import Coreset
 
 
-def on_the_subset(coreset: "Coreset", losses: LossesLike) -> tuple[NDArray[Any], tuple[str, ...] | None]:
-    """The values with a row for each of the coreset's examples, in its order; and the models' names."""
+class Candidates(NamedTuple):
+    values: NDArray[Any]
+    """With a row for each of the coreset's examples, in its order."""
+    names: tuple[str, ...] | None
+    loss_kind: str | None
+    unmatched_ids: Any
+    """Their ids, if the coreset has nothing to match those with."""
+
+
+def on_the_subset(coreset: "Coreset", losses: LossesLike) -> Candidates:
     table = as_table(losses)
     require_same_measure(coreset, table, "losses")
     # Results go by position, so a caller must know of a column of numbers that has none. Those have a reason.
@@ -32,7 +40,20 @@ def on_the_subset(coreset: "Coreset", losses: LossesLike) -> tuple[NDArray[Any],
         mend = ": pass losses[coreset.indices]" if values.shape[:1] == (coreset.n,) else ""
         raise ValueError(f"losses must have the coreset's {len(coreset):,} rows, not shape {values.shape}{mend}")
     require_same_examples(coreset, table, slice(None) if rows is None else rows, "losses")
-    return values, table.probe_names
+    return Candidates(values, table.probe_names, table.loss_kind, table.example_ids if rows is None else None)
+
+
+def require_comparable(first: Candidates, second: Candidates) -> None:
+    """Two candidates can contradict each other where the coreset knows too little to tell which one is right."""
+    if None not in (first.loss_kind, second.loss_kind) and first.loss_kind != second.loss_kind:
+        raise ValueError(f"first holds {first.loss_kind!r}, and second {second.loss_kind!r}: measure both alike")
+    if first.unmatched_ids is None or second.unmatched_ids is None:
+        return
+    if (np.diff(rows_by_id("second", second.unmatched_ids, first.unmatched_ids)) < 0).any():
+        raise ValueError(
+            "first and second have their ids in different orders, and the coreset has no ids: put both in the order "
+            "of coreset.indices, or select from losses with ids"
+        )
 
 
 def coreset_rows(coreset: "Coreset", source: Any, table: LossTable, name: str) -> NDArray[np.int64] | None:

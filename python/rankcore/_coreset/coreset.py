@@ -11,7 +11,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._coreset.candidates import coreset_rows, on_the_subset, require_same_examples, require_same_measure
+from rankcore._coreset.candidates import (
+    coreset_rows,
+    on_the_subset,
+    require_comparable,
+    require_same_examples,
+    require_same_measure,
+)
 from rankcore._coreset.estimation import Errors, Estimator, weighted_sums
 from rankcore._coreset.results import Comparison, Ranking
 from rankcore._coreset.thresholds import reference_threshold, sampling_threshold
@@ -155,7 +161,7 @@ class Coreset:
         Returns:
             A float for one model, or an array with one for each. No model's score depends on the others.
         """
-        values = on_the_subset(self, losses)[0]
+        values = on_the_subset(self, losses).values
         scores = self._scores(self._finite(values))
         note_losses(self.higher_is_better)
         return float(scores[0]) if values.ndim == 1 else scores
@@ -172,7 +178,7 @@ class Coreset:
             the coreset has no `chances`.
         """
         z = _two_sided_z(_checked_confidence(confidence))
-        values = on_the_subset(self, losses)[0]
+        values = on_the_subset(self, losses).values
         columns = self._finite(values)
         low = high = self._scores(columns)
         if self._is_sample:
@@ -207,10 +213,11 @@ class Coreset:
         """
         confidence = _checked_confidence(confidence)
         allowed = real_number("margin", margin, zero_allowed=True)
-        pair = [on_the_subset(self, each)[0] for each in (first, second)]
-        if any(each.size != len(self) for each in pair):
+        pair = [on_the_subset(self, each) for each in (first, second)]
+        if any(each.values.size != len(self) for each in pair):
             raise ValueError(f"compare takes two candidates' losses, each of shape ({len(self)},): use rank for more")
-        scores, z, means, errors = self._pairs(self._finite(np.column_stack(pair)))
+        require_comparable(*pair)
+        scores, z, means, errors = self._pairs(self._finite(np.column_stack([each.values for each in pair])))
         bar = max(_two_sided_z(confidence), self._reference_bar(reference, confidence))
 
         gap, sign = float(scores[0] - scores[1]), -1 if self.higher_is_better else 1
@@ -238,7 +245,7 @@ class Coreset:
             The candidates' scores, order and bands, and the call on each pair.
         """
         confidence = _checked_confidence(confidence)
-        values, names = on_the_subset(self, losses)
+        values, names, *_ = on_the_subset(self, losses)
         if not values.size:
             raise ValueError("losses has no candidates: give each a column")
         scores, z, _, _ = self._pairs(self._finite(values))

@@ -174,7 +174,7 @@ def _checked(
     if not np.isfinite(given).all() or given.min() < 0 or not given.any():
         raise ValueError("importance must be finite, at least 0, and not all 0")
     fidelities = []
-    for table in in_one_order([_examples_first(each, example_axis) for each in losses], "the fidelities'"):
+    for table in in_one_order([_examples_first(each, example_axis) for each in losses], losses, "the fidelities'"):
         table = dataclasses.replace(table, loss_kind=optional_text("loss_kind", loss_kind) or table.loss_kind)
         fidelities.append(_Fidelity(table, size, table.higher_is_better(higher_is_better), threads))
     return fidelities, given

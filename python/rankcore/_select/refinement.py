@@ -64,11 +64,12 @@ def refine(
     """
     options: dict[str, Any] = dict(changes)
     example_axis, third_axis = options.pop("example_axis", None), options.pop("third_axis", None)
-    tables = [_as_rows(each, example_axis, third_axis) for each in (losses, new_losses) if each is not None]
+    sources = [losses] if new_losses is None else [losses, new_losses]
+    tables = [_as_rows(each, example_axis, third_axis) for each in sources]
     if not options.keys() & {"loss_kind", "higher_is_better"}:
         for each in tables:
             require_same_measure(coreset, each, "a table of probes")
-    table = _joined(coreset, tables, options.pop("example_ids", None))
+    table = _joined(coreset, tables, sources, options.pop("example_ids", None))
     size = whole_number("size", len(coreset) if size is None else size, 1, coreset.n)
     method = options.pop("method", coreset.method)
     known = {"weighted", *(option_names(method) if method == coreset.method else ())} - {"initial", "pool"}
@@ -101,13 +102,13 @@ def _as_rows(losses: LossesLike, example_axis: int | None, third_axis: ThirdAxis
     )
 
 
-def _joined(coreset: Coreset, tables: list[LossTable], ids: Any) -> LossTable:
+def _joined(coreset: Coreset, tables: list[LossTable], sources: list[LossesLike], ids: Any) -> LossTable:
     for at, each in enumerate(tables):
         # Later tables may have further rows, which their ids rule out.
         fits = len(each.losses) == coreset.n or (at > 0 and each.example_ids is not None)
         if each.losses.ndim not in (1, 2) or not fits:
             raise ValueError(f"probes need losses on all {coreset.n:,} examples, not of shape {each.losses.shape}")
-    tables = in_one_order(tables, "the old and new probes'")
+    tables = in_one_order(tables, sources, "the old and new probes'")
     parts = [each.losses for each in tables]
     ids = tables[0].example_ids if ids is None else annotation("example_ids", ids, coreset.n, "examples")
     # The result's indices must mean what the old coreset's do, and only its own rows say what that is.
