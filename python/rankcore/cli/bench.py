@@ -5,9 +5,10 @@ from typer import Option
 
 from rankcore._util.destinations import check_destination, check_plot
 from rankcore.bench import plotting, report
-from rankcore.bench.case import GENERATORS, grid
+from rankcore.bench.case import grid
 from rankcore.bench.runner import REPEATS, TIME_LIMIT, sweep
 from rankcore.bench.selector import NAMES
+from rankcore.bench.synthetic import GENERATORS
 from rankcore.cli.options import Json, Seed, say_what_was_read
 from rankcore.inputs.files import read_losses
 
