@@ -4,14 +4,14 @@
 Where pandas objects name the models on both sides, they are matched by name.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rankcore._kernels.backends import cpu_kernels
-from rankcore._matrix.arrays import numbers, pandas_ids
-from rankcore._matrix.ids import rows_by_id
+from rankcore._matrix.arrays import numbers
+from rankcore._matrix.ids import in_order_of
 from rankcore._util.arguments import whole_number
 
 __all__ = ["kendall_distance", "kendall_tau", "sign_accuracy", "spearman", "top_k_overlap"]
@@ -124,8 +124,8 @@ def top_k_overlap(estimate: ArrayLike, truth: ArrayLike, k: int, *, higher_is_be
 class _Scores:
     def __init__(self, estimate: ArrayLike, truth: ArrayLike) -> None:
         # A Series holds its models' names in its index, and a DataFrame of estimates in its columns.
-        if pandas_ids(truth) is not None and hasattr(estimate, "iloc"):
-            truth = _in_order_of(estimate, truth)
+        if hasattr(estimate, "iloc"):
+            truth = in_order_of(cast(Any, estimate).T, "truth", truth)
         estimate, self.truth = _checked("estimate", estimate), _checked("truth", truth)
         if self.truth.ndim != 1 or estimate.ndim not in (1, 2) or estimate.shape[-1] != len(self.truth):
             raise ValueError(
@@ -148,11 +148,6 @@ class _Pairs:
         self.total = len(self.scores.truth) * (len(self.scores.truth) - 1) // 2
         self.ordered_in_estimate, self.ordered_in_truth = self.total - tied_in_estimate, self.total - tied_in_truth
         self.concordant = self.ordered_in_estimate - tied_in_truth + tied_in_both - self.discordant
-
-
-def _in_order_of(estimate: Any, truth: Any) -> Any:
-    names = pandas_ids(estimate.T)
-    return truth if names is None else truth.iloc[rows_by_id("truth", pandas_ids(truth), names)]
 
 
 def _checked(name: str, scores: ArrayLike) -> NDArray[np.float64]:

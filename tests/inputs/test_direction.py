@@ -112,3 +112,11 @@ def test_streams_and_gains_follow_the_names():
     assert_array_equal(
         rankcore.marginal_gains(FRAME, [0]), rankcore.marginal_gains(CORRECT, [0], higher_is_better=True)
     )
+
+
+def test_refining_for_another_measure_forgets_the_old_one():
+    accuracy, error = rankcore.select(CORRECT, 30, loss_kind="accuracy"), rankcore.select(1 - CORRECT, 30)
+    assert not rankcore.refine(accuracy, 1 - CORRECT, loss_kind="error").higher_is_better
+    assert rankcore.refine(error, CORRECT, loss_kind="accuracy").higher_is_better
+    assert rankcore.refine(accuracy, 1 - CORRECT, higher_is_better=False).loss_kind is None
+    assert rankcore.refine(accuracy, CORRECT, loss_kind="top5").higher_is_better

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import rankcore
 from rankcore._matrix.ids import rows_by_id
+from rankcore.assessment import bounds, objectives
 from tests.support.synthetic import errors
 
 ERRORS = errors(200, 8)
@@ -134,3 +135,22 @@ def test_metrics_match_models_by_name():
     assert rankcore.metrics.spearman(pd.DataFrame([truth[::-1], -truth[::-1]]), truth).tolist() == [1, -1]
     with pytest.raises(ValueError, match="no row with the id 'x'"):
         rankcore.metrics.kendall_tau(truth.rename({"a": "x"}), truth)
+
+
+def test_bounds_and_objectives_match_models_by_name():
+    scores, costs = pd.Series([1.0, 2, 3], list("abc")), pd.Series([30.0, 20, 10], list("abc"))
+    assert bounds.measure_deviation(scores, scores[::-1]).epsilon == 0
+    front = objectives.pareto_front(scores, costs[::-1], epsilon=0)
+    assert repr(front) == repr(objectives.pareto_front(scores.to_numpy(), costs.to_numpy(), epsilon=0))
+    expected = objectives.preserved(scores.to_numpy(), scores.to_numpy(), costs.to_numpy())
+    assert objectives.preserved(scores, scores[::-1], costs.iloc[[1, 0, 2]]) == expected
+
+
+def test_a_coreset_given_as_a_subset_is_found_by_its_ids():
+    coreset = rankcore.select(FRAME, 10)
+    longer = rankcore.select(FRAME[::-1], 15, method="greedy", initial=coreset)
+    assert_array_equal(longer.example_ids[:10], coreset.example_ids)
+    expected = rankcore.marginal_gains(FRAME[::-1], 199 - coreset.indices)
+    assert_array_equal(rankcore.marginal_gains(FRAME[::-1], coreset), expected)
+    with pytest.raises(ValueError, match="selected from 200 examples"):
+        rankcore.marginal_gains(np.vstack([ERRORS, ERRORS]), coreset)

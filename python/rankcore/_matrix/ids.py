@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.arrays import as_sortable
+from rankcore._matrix.arrays import as_sortable, pandas_ids
 
 
 def rows_by_id(name: str, ids: Any, wanted: Any) -> NDArray[np.int64]:
@@ -27,6 +27,20 @@ def rows_by_id(name: str, ids: Any, wanted: Any) -> NDArray[np.int64]:
         )
     require_distinct(name, present.filter(pc.is_in(present, value_set=asked)))
     return np.asarray(rows, np.int64)
+
+
+def in_order_of(leader: Any, name: str, values: Any) -> Any:
+    """`values` with its rows in the order of `leader`'s, if both are pandas objects with ids in their index."""
+    wanted, ids = pandas_ids(leader), pandas_ids(values)
+    if wanted is None or ids is None or np.array_equal(ids, wanted):
+        return values
+    return values.iloc[rows_by_id(name, ids, wanted)]
+
+
+def located(subset: Any, ids: Any) -> Any:
+    """The rows that hold a coreset's examples, if it has ids and so have the losses. Anything else stays as it is."""
+    wanted = getattr(subset, "example_ids", None)
+    return subset if wanted is None or ids is None else rows_by_id("losses", ids, wanted)
 
 
 def require_distinct(name: str, ids: Any) -> None:

@@ -14,7 +14,7 @@ from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import ThirdAxis, arrange
 from rankcore._matrix.arrays import annotation
 from rankcore._matrix.diverged import without_diverged
-from rankcore._matrix.ids import require_distinct
+from rankcore._matrix.ids import located, require_distinct
 from rankcore._matrix.view import LossMatrix, MatrixView
 from rankcore._methods import create_method, option_names
 from rankcore._methods.base import Choice, Job
@@ -119,6 +119,8 @@ class Request:
             options = options | {"labels": self.own_labels if labels is None else self.for_examples("labels", labels)}
         if "gradients" in options:
             options = options | {"gradients": self.for_examples("gradients", options["gradients"])}
+        if "initial" in options:
+            options = options | {"initial": located(options["initial"], self.example_ids)}
         if self.placement.workers.remote and method == "greedy":
             # So that cross-validation, which runs here, has the same objective.
             options = {"optimizer": "lazy"} | options

@@ -11,6 +11,7 @@ from rankcore._kernels.engine.rows import require_few_enough
 from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import ThirdAxis, arrange
 from rankcore._matrix.arrays import row_numbers
+from rankcore._matrix.ids import located
 from rankcore._methods.greedy.options import ObjectiveKeywords, ObjectiveOptions, voting_rows
 from rankcore._methods.keywords import RowsLike, TrackerOptions
 from rankcore._util.arguments import keywords, seed_number, whole_number
@@ -58,7 +59,8 @@ class GainTracker:
         **objective: Unpack[ObjectiveKeywords],
     ) -> None:
         table = as_table(losses)
-        higher_is_better = (table.transposed() if example_axis == 1 else table).higher_is_better(higher_is_better)
+        table = table.transposed() if example_axis == 1 else table
+        higher_is_better, self._ids = table.higher_is_better(higher_is_better), table.example_ids
         placement = Placement(table.losses, backend, device, threads)
         view = arrange(placement.admit(table.losses), example_axis, third_axis)
         require_few_enough(view.examples)
@@ -82,7 +84,7 @@ class GainTracker:
         Returns:
             What each row added to the objective.
         """
-        listed = row_numbers("the subset", rows, len(self._taken), distinct=True)
+        listed = row_numbers("the subset", located(rows, self._ids), len(self._taken), distinct=True)
         if self._taken[listed].any():
             raise ValueError(f"row {listed[self._taken[listed]][0]} is already in the subset")
         gains = self._tally.add(self._rows, listed).gains
@@ -100,6 +102,7 @@ class GainTracker:
         Returns:
             One gain for each candidate, which is 0 for a row in the subset.
         """
+        candidates = located(candidates, self._ids)
         listed = None if candidates is None else row_numbers("candidates", candidates, len(self._taken))
         gains = (self._tally.gains if exact else self._tally.gain_bounds)(self._rows, listed)
         gains[self._taken if listed is None else self._taken[listed]] = 0
@@ -138,5 +141,5 @@ def marginal_gains(
     """
     chosen = row_numbers("the subset", subset, None)
     tracker = GainTracker(losses, len(chosen) + 1 if size is None else size, **options)
-    tracker.add(chosen)
+    tracker.add(subset)
     return tracker.gains(candidates, exact=exact)

@@ -9,6 +9,7 @@ from rankcore._coreset.candidates import require_same_examples, require_same_mea
 from rankcore._coreset.coreset import Coreset
 from rankcore._matrix.arranging import ThirdAxis, examples_first
 from rankcore._matrix.arrays import annotation, numbers
+from rankcore._matrix.direction import direction_of
 from rankcore._matrix.ids import rows_by_id
 from rankcore._matrix.table import LossTable
 from rankcore._methods import option_names
@@ -18,7 +19,7 @@ from rankcore._methods.keywords import SelectionOptions
 from rankcore._methods.request import Request
 from rankcore._select.joining import in_one_order
 from rankcore._select.selection import select
-from rankcore._util.arguments import flag, seed_number, whole_number
+from rankcore._util.arguments import flag, optional_text, seed_number, whole_number
 from rankcore._util.blas import single_threaded_blas
 from rankcore._util.progress import Progress
 from rankcore.inputs.opening import LossesLike, as_table
@@ -75,7 +76,7 @@ def refine(
     known = {"weighted", *(option_names(method) if method == coreset.method else ())} - {"initial", "pool"}
     known -= {name for changed in options for name in DEPENDENT_OPTIONS.get(changed, ())}
     remembered = {name: value for name, value in coreset.options.items() if name in known}
-    inherited = {"higher_is_better": coreset.higher_is_better, "loss_kind": coreset.loss_kind, "seed": coreset.seed}
+    inherited = {"seed": coreset.seed, **_meaning(coreset, options)}
     options = {"method": method, "example_axis": 0, **inherited, **remembered, **options}
     if not flag("keep", keep):
         return select(table, size, **options)
@@ -85,6 +86,16 @@ def refine(
         options["initial"] = coreset
         return select(table, size, **options)
     return _extended(coreset, table, size, options)
+
+
+def _meaning(coreset: Coreset, changes: dict[str, Any]) -> dict[str, Any]:
+    """The coreset's direction and kind of loss. A change to one of them can make the other wrong."""
+    said = direction_of(optional_text("loss_kind", changes.get("loss_kind")))
+    turned = changes.get("higher_is_better") not in (None, coreset.higher_is_better)
+    return {
+        "higher_is_better": coreset.higher_is_better if said is None else said,
+        "loss_kind": None if turned else coreset.loss_kind,
+    }
 
 
 def _as_rows(losses: LossesLike, example_axis: int | None, third_axis: ThirdAxis | None) -> LossTable:

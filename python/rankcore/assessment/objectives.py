@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rankcore import metrics
 from rankcore._matrix.arrays import numbers
+from rankcore._matrix.ids import in_order_of
 from rankcore._util.arguments import flag
 from rankcore.assessment.bounds.measured import Floats, close_pairs, erasable_margin, model_scores
 
@@ -197,6 +198,8 @@ def preserved(
     Returns:
         How far the ranking, the best feasible model and the Pareto front agree with the full set's.
     """
+    full_scores = in_order_of(subset_scores, "full_scores", full_scores)
+    costs = in_order_of(subset_scores, "costs", in_order_of(full_scores, "costs", costs))
     full, table = _checked(model_scores("full_scores", full_scores, fewest=2), costs, higher_is_better)
     subset = model_scores("subset_scores", subset_scores, len(full)) * (-1 if higher_is_better else 1)
     if len(full) > MAX_COMPARED:
@@ -221,7 +224,7 @@ def preserved(
 
 def _checked(scores: ArrayLike, costs: ArrayLike, higher_is_better: bool) -> tuple[Floats, Floats]:
     """Scores for which lower is better, and a row of costs for each."""
-    values, table = model_scores("scores", scores), numbers("costs", costs)
+    values, table = model_scores("scores", scores), numbers("costs", in_order_of(scores, "costs", costs))
     kinds = table.T if table.ndim == 2 and table.size else [table]
     table = np.column_stack([model_scores("costs", kind, len(values)) for kind in kinds])
     return -values if flag("higher_is_better", higher_is_better) else values, table

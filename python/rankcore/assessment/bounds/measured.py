@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rankcore._matrix.arrays import numbers
+from rankcore._matrix.ids import in_order_of
 from rankcore._util.arguments import flag, real_number
 
 Floats = NDArray[np.float64]
@@ -48,7 +49,7 @@ def measure_deviation(subset_scores: ArrayLike, full_scores: ArrayLike, *, centr
         >>> measure_deviation([0.11, 0.10, 0.30], [0.10, 0.11, 0.30]).close_pairs
         1
     """
-    full = model_scores("full_scores", full_scores, fewest=2)
+    full = model_scores("full_scores", in_order_of(subset_scores, "full_scores", full_scores), fewest=2)
     errors = model_scores("subset_scores", subset_scores, len(full)) - full
     epsilon = float(np.ptp(errors) / 2 if flag("centre", centre) else np.abs(errors).max())
     return Deviation(epsilon, len(full) * (len(full) - 1) // 2, close_pairs(full, epsilon))
