@@ -151,7 +151,8 @@ def _long_table_keys(
     if named and not ids:
         raise ValueError(
             f"column {named[0].name!r} names each row's model, but no column gives the ids that the models share: "
-            "name that one (--id-column), or leave this one out (--ignore-columns)"
+            "name that one (--id-column), or, if the tables hold different examples of the same probes, leave this one "
+            "out (--ignore-columns)"
         )
     return (ids[0], named[0]) if named else None
 
