@@ -136,3 +136,12 @@ def test_an_outlier_that_all_models_share_does_not_silence_the_calls():
 def test_a_bad_error_is_1_however_rare(rate):
     losses = np.random.default_rng(0).random((50_000, 8)) < rate
     assert rankcore.select(losses, SIZE).bad_loss == 1
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_intervals_hold_in_a_sample_too_small_to_meet_an_unlikely_row(size):
+    probes = errors(500, 12)
+    model = probes.sum(1) <= 3
+    coresets = [rankcore.select(probes, size, seed=seed) for seed in range(40)]
+    bounds = np.array([coreset.interval(model[coreset.indices]) for coreset in coresets])
+    assert np.mean((bounds[:, 0] <= model.mean()) & (model.mean() <= bounds[:, 1])) >= 0.95

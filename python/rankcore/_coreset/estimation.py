@@ -1,5 +1,6 @@
 """Estimates of full means and their errors, from a sample's chances alone. docs/compare.md has the equations."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -66,7 +67,9 @@ class Estimator:
         self._unseen = self._weights * (1 - chances)
         self._variances = self._weights * self._unseen / np.maximum(1 - self._calibration.leverages(), 1e-3)
         self._cubes = self._variances * self._weights * np.maximum(1 - 2 * chances, 0)
-        self._heaviest = float((start * np.sqrt(1 - chances)).max())
+        # A tiny sample can hold only likely rows, but the full set always has one whose chance is at most the average.
+        average = math.sqrt(1 - len(coreset) / n) / len(coreset)
+        self._heaviest = max(float((start * np.sqrt(1 - chances)).max()), average)
 
     def means(self, values: Floats) -> Floats:
         """The estimates that calls and intervals rest on. Their bias vanishes faster than their noise."""
