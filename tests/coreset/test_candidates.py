@@ -6,7 +6,7 @@ import pytest
 
 import rankcore
 from rankcore import LossTable
-from tests.support.synthetic import errors
+from tests.support.synthetic import cross_entropies, errors
 
 VALUES = errors(600, 24).astype(float)
 NAMES = [f"m{column}" for column in range(24)]
@@ -70,6 +70,12 @@ def test_a_column_that_is_no_candidate_is_named():
     with pytest.warns(UserWarning, match="left out column 'latency_ms'"):
         scores = coreset.score(subset.assign(latency_ms=np.linspace(3.5, 9, 50)))
     np.testing.assert_array_equal(scores, coreset.score(subset))
+
+
+def test_a_diverged_candidate_is_scored_like_any_other():
+    coreset, losses = rankcore.select(cross_entropies(2000, 8), 300), cross_entropies(300, 8, seed=1)
+    losses[:, 3] = np.random.default_rng(0).uniform(500, 600, 300)
+    np.testing.assert_array_equal(coreset.score(pd.DataFrame(losses, columns=NAMES[:8])), coreset.score(losses))
 
 
 def test_another_kind_or_direction_is_refused():

@@ -8,7 +8,7 @@ from scipy import stats
 
 import rankcore
 from rankcore import Coreset
-from rankcore._coreset.coreset import MAX_CANDIDATES
+from rankcore._coreset.calls import MAX_CANDIDATES
 from rankcore._coreset.thresholds import sampling_threshold
 from rankcore._methods import METHODS
 from tests.support import FIXTURES

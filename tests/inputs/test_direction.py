@@ -120,3 +120,16 @@ def test_refining_for_another_measure_forgets_the_old_one():
     assert rankcore.refine(error, CORRECT, loss_kind="accuracy").higher_is_better
     assert rankcore.refine(accuracy, 1 - CORRECT, higher_is_better=False).loss_kind is None
     assert rankcore.refine(accuracy, CORRECT, loss_kind="top5").higher_is_better
+
+
+@pytest.mark.parametrize("measure", ["accuracy_drop", "acc gap", "errorFree", "loss_reduction"])
+def test_a_derived_measure_needs_its_direction(measure):
+    values = np.random.default_rng(0).random((40, 3))
+    frame = pd.DataFrame(values, columns=[f"{model}_{measure}" for model in "abc"])
+    for losses, options in (frame, {}), (values, {"loss_kind": measure}):
+        with pytest.raises(ValueError, match="leaves open whether higher"):
+            rankcore.select(losses, 5, **options)
+        coreset = rankcore.select(losses, 5, higher_is_better=False, **options)
+        assert (
+            len(coreset.rank(losses.iloc[coreset.indices] if losses is frame else values[coreset.indices]).order) == 3
+        )

@@ -1,21 +1,24 @@
 """Opening candidates' losses, and making sure that they are the coreset's examples and its kind of loss."""
 
+import math
 import warnings
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._coreset.subset import Floats, Subset
+from rankcore._kernels.backends import cpu_kernels
+from rankcore._kernels.summary import finite_summary
+from rankcore._matrix.arranging import arrange
 from rankcore._matrix.arrays import numbers, pandas_ids
 from rankcore._matrix.digests import require_same_digests
 from rankcore._matrix.ids import rows_by_id
 from rankcore._matrix.shards import Shards
 from rankcore._matrix.table import LossTable
+from rankcore._matrix.view import MatrixView
 from rankcore.inputs.opening import LossesLike, as_table
-
-if TYPE_CHECKING:
-    from rankcore._coreset.coreset import Coreset
 
 
 class Candidates(NamedTuple):
@@ -27,8 +30,8 @@ class Candidates(NamedTuple):
     """Their ids, if the coreset has nothing to match those with."""
 
 
-def on_the_subset(coreset: "Coreset", losses: LossesLike) -> Candidates:
-    table = as_table(losses)
+def on_the_subset(coreset: Subset, losses: LossesLike) -> Candidates:
+    table = as_table(losses, any_model=True)
     require_same_measure(coreset, table, "losses")
     # Results go by position, so a caller must know of a column of numbers that has none. Those have a reason.
     if judged := [each for each in table.left_out if each.endswith(")")]:
@@ -41,6 +44,35 @@ def on_the_subset(coreset: "Coreset", losses: LossesLike) -> Candidates:
         raise ValueError(f"losses must have the coreset's {len(coreset):,} rows, not shape {values.shape}{mend}")
     require_same_examples(coreset, table, slice(None) if rows is None else rows, "losses")
     return Candidates(values, table.probe_names, table.loss_kind, table.example_ids if rows is None else None)
+
+
+def finite_columns(values: NDArray[Any]) -> NDArray[Any]:
+    """The values with a column for each model. A cell that is not finite is refused by its place."""
+    columns = values.reshape(len(values), -1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        suspect = values.dtype.kind not in "biu" and not np.isfinite(np.abs(columns).sum(dtype=np.float64))
+    if suspect:
+        finite_summary(MatrixView(columns), cpu_kernels())
+    return columns
+
+
+def reference_losses(coreset: Subset, reference: LossesLike, confidence: float) -> tuple[Floats, Floats]:
+    """The reference models' losses on the subset, and their sums over the full set."""
+    table = as_table(reference, any_model=True)
+    require_same_measure(coreset, table, "reference")
+    if np.ndim(table.losses) != 2 or len(table.losses) != coreset.n:
+        raise ValueError(f"reference must have shape ({coreset.n}, models), not {np.shape(table.losses)}")
+    needed = math.ceil(0.5 + math.sqrt(0.25 + 4 / (1 - confidence)))
+    if (models := np.shape(table.losses)[1]) < needed:
+        raise ValueError(f"reference has {models} models, and a confidence of {confidence} needs at least {needed}")
+    if probes := set(table.probe_names or ()) & set(coreset.probe_names or ()):
+        raise ValueError(f"reference holds the probe {min(probes)!r}, which chose the subset: leave the probes out")
+    rows = coreset_rows(coreset, reference, table, "reference")
+    rows = coreset.indices if rows is None else rows
+    require_same_examples(coreset, table, rows, "reference")
+    view = arrange(table.losses, 0, None)
+    full_sums = finite_summary(view, cpu_kernels(), "reference")[0]
+    return view.raw_rows(rows), full_sums
 
 
 def require_comparable(first: Candidates, second: Candidates) -> None:
@@ -56,7 +88,7 @@ def require_comparable(first: Candidates, second: Candidates) -> None:
         )
 
 
-def coreset_rows(coreset: "Coreset", source: Any, table: LossTable, name: str) -> NDArray[np.int64] | None:
+def coreset_rows(coreset: Subset, source: Any, table: LossTable, name: str) -> NDArray[np.int64] | None:
     """Where the coreset's examples are in the table, or None if only their positions can tell."""
     index = getattr(source, "index", None) if hasattr(source, "iloc") else None
     ids = pandas_ids(source) if table.example_ids is None else np.asarray(table.example_ids)
@@ -78,12 +110,12 @@ def coreset_rows(coreset: "Coreset", source: Any, table: LossTable, name: str) -
     return None
 
 
-def require_same_examples(coreset: "Coreset", table: LossTable, rows: NDArray[np.int64] | slice, name: str) -> None:
+def require_same_examples(coreset: Subset, table: LossTable, rows: NDArray[np.int64] | slice, name: str) -> None:
     if table.example_digests is not None:
         require_same_digests(table.example_digests[rows], coreset.example_digests, name)
 
 
-def require_same_measure(coreset: "Coreset", table: LossTable, name: str) -> None:
+def require_same_measure(coreset: Subset, table: LossTable, name: str) -> None:
     """Refuses values that are tagged as another kind of loss, or named for the other direction."""
     if None not in (table.loss_kind, coreset.loss_kind) and table.loss_kind != coreset.loss_kind:
         raise ValueError(

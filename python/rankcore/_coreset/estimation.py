@@ -2,17 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._coreset.calibration import Calibration
-
-if TYPE_CHECKING:
-    from rankcore._coreset.coreset import Coreset
-
-Floats = NDArray[np.float64]
+from rankcore._coreset.subset import Floats, Subset
 
 # The share of one unseen bad loss that every error allows for. With it, damage that the sample missed altogether is
 # larger than a 95% interval one time in twenty.
@@ -53,8 +49,8 @@ class Errors:
 class Estimator:
     """Each method takes finite values shaped (examples, models), and treats every model by itself."""
 
-    def __init__(self, coreset: "Coreset") -> None:
-        self._coreset, n = coreset, coreset.n
+    def __init__(self, coreset: Subset) -> None:
+        self.subset, n = coreset, coreset.n
         if coreset.chances is None:
             # These errors measure nothing by themselves. They only order the pairs, for a bar that a reference sets.
             start, chances = coreset.weights, 1 / np.maximum(n * coreset.weights, 1)
@@ -77,7 +73,7 @@ class Estimator:
 
     def leaning_scores(self, values: Floats) -> Floats:
         """The leaning estimates, which rank better, as far as they stay near the unbiased ones."""
-        coreset = self._coreset
+        coreset = self.subset
         assert coreset.leaning_weights is not None
         means = weighted_sums(coreset.weights, values)
         lowest, highest = values.min(0), values.max(0)
@@ -111,11 +107,11 @@ class Estimator:
 
     def _residuals(self, values: Floats) -> tuple[Floats, Floats]:
         """Each model's bad loss, and its residuals in that unit. It is the probes', unless its own is larger."""
-        excess = values.max(0) - values if self._coreset.higher_is_better else values - values.min(0)
+        excess = values.max(0) - values if self.subset.higher_is_better else values - values.min(0)
         largest = excess.max(0)
         excess /= np.where(largest > 0, largest, 1)
         own = largest * (self._unseen @ excess**2) / np.maximum(self._unseen @ excess, 1e-300)
-        unit = np.maximum(own, self._coreset.bad_loss)
+        unit = np.maximum(own, self.subset.bad_loss)
         unit = np.where(unit > 0, unit, np.where(values[0] != 0, np.abs(values[0]), 1))
         return unit, self._calibration.residuals((values - values[0]) / unit)
 

@@ -5,14 +5,14 @@ import io
 import json
 from pathlib import Path
 
-from rankcore._coreset.coreset import Coreset
 from rankcore._coreset.file import split_fields
+from rankcore._coreset.subset import Subset
 from rankcore._util.atomic import PathLike, replacing
 
 CSV_HEADINGS = {"indices": "index", "weights": "weight", "example_ids": "id", "gains": "gain", "chances": "chance"}
 
 
-def as_json(coreset: Coreset) -> str:
+def as_json(coreset: Subset) -> str:
     values, arrays = split_fields(coreset)
     for name in "leaning_offset", "bad_loss", "loss_range":
         del values[name]
@@ -20,7 +20,7 @@ def as_json(coreset: Coreset) -> str:
     return json.dumps({"size": len(coreset), **values, **lists})
 
 
-def as_csv(coreset: Coreset) -> str:
+def as_csv(coreset: Subset) -> str:
     arrays = split_fields(coreset)[1]
     columns = {heading: arrays[name].tolist() for name, heading in CSV_HEADINGS.items() if name in arrays}
     if coreset.chances is None:
@@ -41,7 +41,7 @@ def spreadsheet_text(cell: object) -> object:
 WRITERS = {".csv": as_csv, ".json": as_json}
 
 
-def write_export(coreset: Coreset, path: PathLike) -> None:
+def write_export(coreset: Subset, path: PathLike) -> None:
     suffix = Path(path).suffix.lower()
     if suffix not in WRITERS:
         raise ValueError(f"cannot export to {path}: its name must end in .csv or .json")

@@ -4,14 +4,16 @@ import json
 import zipfile
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from rankcore._coreset.coreset import PER_ROW_FIELDS, Coreset
+from rankcore._coreset.subset import PER_ROW_FIELDS, Subset
 from rankcore._util.archives import read_archive
 from rankcore._util.arguments import whole_number
 from rankcore._util.atomic import PathLike, replacing
+
+S = TypeVar("S", bound=Subset)
 
 FORMAT = "rankcore-coreset"
 VERSION = 3
@@ -19,14 +21,14 @@ FLOATS = ("offset", "scale", "leaning_offset", "bad_loss")
 TUPLES = ("probe_names", "loss_range")
 
 
-def split_fields(coreset: Coreset) -> tuple[dict[str, Any], dict[str, Any]]:
+def split_fields(coreset: Subset) -> tuple[dict[str, Any], dict[str, Any]]:
     """The fields that are plain JSON values, and those that hold one value for each index."""
     values = {each.name: getattr(coreset, each.name) for each in fields(coreset)}
     arrays = {name: np.asarray(array) for name in PER_ROW_FIELDS if (array := values.pop(name)) is not None}
     return values, arrays
 
 
-def write_coreset(coreset: Coreset, path: PathLike) -> None:
+def write_coreset(coreset: Subset, path: PathLike) -> None:
     values, arrays = split_fields(coreset)
     metadata = json.dumps({"format": FORMAT, "version": VERSION, "arrays": list(arrays), **values})
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -36,7 +38,7 @@ def write_coreset(coreset: Coreset, path: PathLike) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def read_coreset(path: PathLike) -> Coreset:
+def read_coreset(path: PathLike, kind: type[S]) -> S:
     with Path(path).open("rb") as file:
         try:
             archive = read_archive(file)
@@ -50,7 +52,7 @@ def read_coreset(path: PathLike) -> Coreset:
                 # Version 2 widened its errors by this figure. No estimate uses it now, so it joins the other records.
                 if (inflation := metadata.pop("error_inflation", 1)) != 1:
                     metadata["options"]["error_inflation"] = inflation
-                return Coreset(**metadata)
+                return kind(**metadata)
         except Exception as error:  # Damage surfaces as a dozen kinds of error from zipfile, numpy and json.
             raise ValueError(f"{path} is not a file written by Coreset.save, or is truncated or damaged") from error
     raise ValueError(f"{path} has format version {version}, and this release reads up to {VERSION}: upgrade rankcore")

@@ -9,13 +9,15 @@ _CLEARLY_HIGHER = r"\w*(accs?|accura(cy|cies|te)|correct(s|ness|ly)?|(?<!under)s
 # These also occur in models' names, as in "mixed_precision", so they count only where all columns agree.
 _HIGHER = (
     r"f 1|em|(exact)?match(es)?|pass(ed|es)?|success(es)?|solved|right|wins?|hits?|precision|recall|au(ro)?c|m?iou"
-    r"|dice|bleu|rouge\w*|psnr|ssim|ndcg|mrr|similarity|(log)?likelihoods?|logprobs?"
+    r"|dice|bleu|rouge\w*|psnr|ssim|ndcg|mrr|similarity|(log)?likelihoods?|logprobs?|(win|pass|hit|success)rates?"
 )
 _LOWER = (
     r"\w*(loss(es)?|errors?|incorrect\w*|inaccura\w+)|err|wrong|nll|entropy|r?mse|mae|[wc]er|perplexity|ppl|brier\w*"
     r"|regret"
 )
 _NEGATION = r"neg(ative)?|not|minus"
+# After a measure, these make another one, whose direction the name does not settle.
+_DERIVED = r"drops?|gaps?|deltas?|diff(erence)?s?|changes?|(de|in)creases?|reductions?|degradations?|deficits?|free"
 
 
 def direction_of(name: str | None) -> bool | None:
@@ -29,6 +31,15 @@ def direction_of(name: str | None) -> bool | None:
     return (not re.fullmatch(_LOWER, words[-1])) != negated
 
 
+def require_plain_measure(names: Sequence[str | None]) -> None:
+    """Refuses names such as "accuracy_drop", which may be a loss of accuracy, or that on a task called DROP."""
+    if names and all(_found(f"({_LOWER}|{_CLEARLY_HIGHER}|{_HIGHER}) ({_DERIVED})", name or "") for name in names):
+        raise ValueError(
+            f"the name {str(names[0])[:60]!r} leaves open whether higher values are better: set higher_is_better "
+            "(--higher-is-better, --lower-is-better)"
+        )
+
+
 def speaks_only_of_accuracy(prose: str) -> bool:
     """A title is free text, so it counts only with a clear word for accuracy, and with none for a loss."""
     return bool(_found(_CLEARLY_HIGHER, prose)) and not _found(_LOWER, prose)
@@ -36,6 +47,7 @@ def speaks_only_of_accuracy(prose: str) -> bool:
 
 def shared_direction(names: Sequence[str]) -> bool | None:
     """What the probes' names say together. It is refused if only some call their values accuracies."""
+    require_plain_measure(names)
     directions = [direction_of(name) for name in names]
     if directions and all(directions):
         return True

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.direction import direction_of, shared_direction
+from rankcore._matrix.direction import direction_of, require_plain_measure, shared_direction
 from rankcore._matrix.shards import Shards
 from rankcore._util.arguments import flag
 
@@ -50,10 +50,11 @@ class LossTable:
             None if it says neither.
 
         Raises:
-            ValueError: If only some of the probes' names say that higher is better.
+            ValueError: If only some of the probes' names say that higher is better, or a name leaves it open.
         """
         # Files hold any values under the name "losses", since that is the name which the readers look for.
         for name in self.loss_kind, None if self.value_name == "losses" else self.value_name:
+            require_plain_measure([name])
             if (said := direction_of(name)) is not None:
                 return said
         return shared_direction(() if self.probe_names is None else [str(name) for name in self.probe_names])

@@ -26,14 +26,14 @@ _BLOCK_ROWS = 8208
 INDEX_TITLE = "Unnamed: 0"
 
 
-def from_frame(frame: Any) -> LossTable:
+def from_frame(frame: Any, any_model: bool = False) -> LossTable:
     """Read a pandas or polars DataFrame or a pyarrow Table. A non-default pandas index gives the example ids."""
     from rankcore.inputs.roles import ColumnChoices
 
     if hasattr(frame, "iloc") and frame.index.nlevels > 1 and _names_models(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     captions = map(str, frame.columns.names) if hasattr(frame, "iloc") else ()
-    return captioned(from_arrow(_to_arrow(frame), ColumnChoices()), *captions)
+    return captioned(from_arrow(_to_arrow(frame), ColumnChoices(any_model=any_model)), *captions)
 
 
 def frame_entries(name: str, frame: Any, *, several: bool) -> tuple[Any, Any]:

@@ -17,15 +17,16 @@ LossesLike: TypeAlias = ArrayLike | os.PathLike[str] | LossTable | LossStore
 """An array, tensor, DataFrame or list of rows; the path of a file or folder; or a table or store that is open."""
 
 
-def as_table(losses: LossesLike, workers: Workers = HERE) -> LossTable:
-    table = _opened(losses, workers)
+def as_table(losses: LossesLike, workers: Workers = HERE, *, any_model: bool = False) -> LossTable:
+    """With `any_model`, a frame may hold a column that is unlike all others, as that of a broken candidate is."""
+    table = _opened(losses, workers, any_model)
     # The reader of shards checks their ids itself, within a bound on memory.
     if table.example_ids is not None and not isinstance(table.example_ids, Shards):
         require_distinct("losses", table.example_ids)
     return table
 
 
-def _opened(losses: Any, workers: Workers) -> LossTable:
+def _opened(losses: Any, workers: Workers, any_model: bool) -> LossTable:
     if isinstance(losses, LossTable):
         return losses
     if isinstance(losses, ProbeLosses):
@@ -43,7 +44,7 @@ def _opened(losses: Any, workers: Workers) -> LossTable:
     if hasattr(type(losses), "columns"):  # Asking a lazy frame for its columns would start work.
         from rankcore.inputs.columns import from_frame
 
-        return from_frame(losses)
+        return from_frame(losses, any_model)
     # A Series of pandas or polars has a name, and so has an xarray.
     name = getattr(losses, "name", None)
     return LossTable(losses, pandas_ids(losses), value_name=None if name is None else str(name))

@@ -50,6 +50,7 @@ class ColumnChoices:
     ignore_columns: Sequence[str] = ()
     probe_columns: Sequence[str] = ()
     model_column: str | None = None
+    any_model: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def classify(columns: Sequence[Column], choices: ColumnChoices) -> Roles:
         roles[_value_column(chosen or undecided, keys, chosen=bool(chosen))] = Role.PROBE
     elif not choices.probe_columns:
         others = OtherNumbers([each for each in undecided if each.kind is not Kind.TEXT and not _counts_up(each)])
-        for column, reason in others.doubtful.items():
+        for column, reason in () if choices.any_model else others.doubtful.items():
             raise _ambiguous(column, reason)
         reasons = {column: f" ({reason})" for column, reason in others.certain.items()}
         roles |= _roles_from_values([column for column in undecided if column not in reasons], set(roles.values()))

@@ -1,0 +1,69 @@
+"""Each model's score and interval, from finite losses with a column for each model."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankcore._coreset.estimation import Estimator, weighted_sums
+from rankcore._coreset.subset import Floats, Subset
+from rankcore._matrix.view import BLOCK_CELLS
+
+
+def is_sample(subset: Subset) -> bool:
+    return subset.chances is not None and len(subset) < subset.n
+
+
+def two_sided_z(confidence: float) -> float:
+    return -NormalDist().inv_cdf((1 - confidence) / 2)
+
+
+def scores_of(estimator: Estimator, columns: NDArray[Any]) -> Floats:
+    subset = estimator.subset
+    if not is_sample(subset):
+        return subset.offset + subset.scale * weighted_sums(subset.weights, columns)
+    if subset.leaning_weights is None:
+        means = weighted_sums(subset.weights, columns)
+    else:
+        means = np.concatenate([estimator.leaning_scores(block) for block in _column_blocks(columns)])
+    # No mean lies outside its terms, so scores of 0/1 losses stay within 0 and 1.
+    return np.asarray(np.clip(means, columns.min(0), columns.max(0)), np.float64)
+
+
+def intervals(estimator: Estimator, columns: NDArray[Any], confidence: float) -> Floats:
+    """The lower bounds, and the upper ones."""
+    subset = estimator.subset
+    if is_sample(subset):
+        return np.hstack([_bounds(estimator, block, two_sided_z(confidence)) for block in _column_blocks(columns)])
+    if len(subset) < subset.n:
+        warn_of_no_chances(subset, "its intervals are infinite: select with the default method", stacklevel=4)
+    reach = 0 if len(subset) == subset.n else math.inf
+    return np.asarray(scores_of(estimator, columns) + np.array([[-reach], [reach]]))
+
+
+def warn_of_no_chances(subset: Subset, consequence: str, stacklevel: int) -> None:
+    warnings.warn(
+        f"this coreset (method {subset.method!r}) records no chances of its rows, so its bias is unknown and "
+        + consequence,
+        stacklevel=stacklevel,
+    )
+
+
+def _bounds(estimator: Estimator, columns: Floats, z: float) -> Floats:
+    scores, means = scores_of(estimator, columns), estimator.means(columns)
+    below, above = estimator.errors(columns).reach(z)
+    bounds = np.array([np.minimum(scores, means - below), np.maximum(scores, means + above)])
+    lowest, highest = estimator.subset.loss_range or (0, 0)
+    if lowest == highest:
+        return bounds
+    return np.asarray(np.clip(bounds, columns.min(0, initial=lowest), columns.max(0, initial=highest)))
+
+
+def _column_blocks(columns: NDArray[Any]) -> Iterator[Floats]:
+    """Copies in double precision, a few models at a time."""
+    step = max(1, BLOCK_CELLS // 8 // len(columns))
+    return (columns[:, start : start + step].astype(np.float64) for start in range(0, columns.shape[1] or 1, step))

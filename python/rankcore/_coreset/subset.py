@@ -1,0 +1,80 @@
+"""The data of a coreset, and its checks. `Coreset` describes the fields, and adds what users do with them."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+PER_ROW_FIELDS = (
+    "indices",
+    "weights",
+    "example_ids",
+    "gains",
+    "chances",
+    "example_digests",
+    "leaning_weights",
+    "covariates",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subset:
+    indices: NDArray[np.int64]
+    weights: Floats
+    n: int
+    offset: float = 0.0
+    scale: float = 1.0
+    method: str = "custom"
+    options: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    higher_is_better: bool = False
+    loss_kind: str | None = None
+    example_ids: NDArray[np.generic] | None = None
+    probe_names: tuple[str, ...] | None = None
+    gains: Floats | None = None
+    evaluations: int | None = field(default=None, compare=False)
+    chances: Floats | None = None
+    example_digests: NDArray[np.uint64] | None = None
+    covariates: Floats | None = None
+    leaning_weights: Floats | None = None
+    leaning_offset: float = 0.0
+    bad_loss: float = 0.0
+    loss_range: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        indices, weights = np.asarray(self.indices), np.asarray(self.weights, np.float64)
+        if indices.ndim != 1 or indices.dtype.kind not in "iu" or weights.shape != indices.shape or not len(indices):
+            raise ValueError("a coreset needs a list of whole indices, and one weight for each")
+        ascending = indices if (indices[1:] > indices[:-1]).all() else np.sort(indices)
+        if ascending[0] < 0 or ascending[-1] >= self.n or (ascending[1:] == ascending[:-1]).any():
+            raise ValueError(f"a coreset's indices must be distinct, and from 0 to {self.n - 1:,}")
+        if not (weights >= 0).all() or not math.isclose(weights.sum(), 1, rel_tol=1e-6):
+            raise ValueError("a coreset's weights must be at least 0, and sum to 1")
+        if not (math.isfinite(self.offset) and 0 < self.scale < math.inf):
+            raise ValueError("a coreset's offset must be finite, and its scale positive")
+        for name in PER_ROW_FIELDS:
+            values, axes = getattr(self, name), 2 if name == "covariates" else 1
+            if values is not None and (np.ndim(values) != axes or len(values) != len(indices)):
+                raise ValueError(f"a coreset's {name} must have one entry for each index")
+        self._check_design()
+        object.__setattr__(self, "indices", indices.astype(np.int64, copy=False))
+        object.__setattr__(self, "weights", weights)
+
+    def _check_design(self) -> None:
+        for name in "chances", "covariates", "leaning_weights":
+            if (values := getattr(self, name)) is not None:
+                object.__setattr__(self, name, np.asarray(values, np.float64))
+                if self.chances is None or not np.isfinite(values).all():
+                    raise ValueError(f"a coreset's {name} must be finite, and go with its chances")
+        if self.chances is not None and not (1e-100 < self.chances.min() <= self.chances.max() <= 1):
+            raise ValueError("a coreset's chances must be above 0, and at most 1")
+        low, high = self.loss_range or (0, 0)
+        if not (low <= high and 0 <= self.bad_loss < math.inf and math.isfinite(self.leaning_offset)):
+            raise ValueError("a coreset's loss_range, bad_loss and leaning_offset must be finite, and in order")
+
+    def __len__(self) -> int:
+        return len(self.indices)
