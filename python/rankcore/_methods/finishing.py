@@ -50,8 +50,7 @@ def finish(probes: LossMatrix, choice: Choice, origin: Origin, places: NDArray[n
             weights = Calibration(inverse_chances, chances, covariates).weights
         if weighted and rows is not None and np.ptp(rows.lean):
             leaning = rows.lean * inverse_chances / (rows.lean @ inverse_chances)
-            # The lean stretches margins. If the probes' seem to shrink, that is noise.
-            extra["leaning_offset"], scale = offset_and_scale(probes, places, leaning, largest=1)
+            extra["leaning_offset"], scale = offset_and_scale(probes, places, leaning, leaning=True)
             extra["leaning_weights"] = scale * leaning
 
     return Coreset(

@@ -6,15 +6,19 @@ from numpy.typing import NDArray
 from rankcore._matrix.view import LossMatrix
 
 MAX_RESCALING = 1e6
+CARRIED_OVER = 0.8
 
 
 def offset_and_scale(
-    losses: LossMatrix, rows: NDArray[np.int64], weights: NDArray[np.float64], largest: float = MAX_RESCALING
+    losses: LossMatrix, rows: NDArray[np.int64], weights: NDArray[np.float64], *, leaning: bool = False
 ) -> tuple[float, float]:
     subset = np.zeros(losses.probes)
     for block in losses.blocks(len(weights)):
         subset += weights[block] @ losses.rows(rows[block])
-    scale = min(_margin_scale(subset, losses.means), largest)
+    scale = _margin_scale(subset, losses.means)
+    if leaning:
+        # A lean only stretches margins, and those of unseen models less than those of the probes that chose it.
+        scale = min(scale, 1) ** CARRIED_OVER
     # The median, since a badly trained probe's residual is as large as its losses.
     offset = np.median(losses.means - scale * subset) + (1 - scale) * losses.shift
     return float(offset / losses.scale), scale

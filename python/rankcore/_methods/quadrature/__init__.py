@@ -17,6 +17,8 @@ MAX_POOL_CELLS = 1 << 28
 # and the damage that can go unseen. The share eases where a sample is too small to make calls, or has rows to spare.
 LOWEST_ODDS, LOWEST_ODDS_WHEN_AMPLE = 0.55, 0.35
 SIZE_FOR_CALLS, AMPLE_SIZE = 100, 1000
+# Few probes leave few factors to sharpen the calls, so the chances must stay more even.
+LOWEST_ODDS_WITH_FEW_PROBES, FEW_PROBES, ENOUGH_PROBES = 0.75, 8, 15
 
 
 @dataclass
@@ -47,11 +49,17 @@ class Quadrature(Method):
         rows = forecast.of_pool
         if job.weighted:
             masses = np.sqrt(rows.variance) * rows.lean
-            share = caution * np.interp(job.size, [SIZE_FOR_CALLS, AMPLE_SIZE], [LOWEST_ODDS, LOWEST_ODDS_WHEN_AMPLE])
-            odds = float(share) * job.size / (n - job.size)
-            from_pool = floored_chances(masses, pool.chances, job.size, odds / (1 + odds))
+            lowest = _lowest_chance(job.size, n, job.losses.probes, caution)
+            from_pool = floored_chances(masses, pool.chances, job.size, lowest)
         else:
             from_pool = np.full(len(pool.rows), job.size / len(pool.rows))
         picks = draw_balanced(job, from_pool, rows.covariates, rows.lean / pool.chances, rows.lean, rng)
         chances = (pool.chances * from_pool)[picks] if job.weighted else np.full(job.size, job.size / n)
         return Choice(pool.rows[picks], chances=chances, forecast=forecast)
+
+
+def _lowest_chance(size: int, n: int, probes: int, caution: float) -> float:
+    by_size = np.interp(size, [SIZE_FOR_CALLS, AMPLE_SIZE], [LOWEST_ODDS, LOWEST_ODDS_WHEN_AMPLE])
+    share = np.interp(probes, [FEW_PROBES, ENOUGH_PROBES], [LOWEST_ODDS_WITH_FEW_PROBES, by_size])
+    odds = caution * float(share) * size / (n - size)
+    return odds / (1 + odds)
