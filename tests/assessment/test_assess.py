@@ -136,13 +136,15 @@ def test_a_runs_checkpoints_forecast_its_later_ones():
     run = training_run(6000, 40, 0)
     probes, later, groups = run[:, :28], run[:, 28:], ["run"] * 28
     forecast = rankcore.assess(probes, 300, groups=groups).all.coreset.kendall_distance
-    coresets = [rankcore.select(probes, 300, seed=seed) for seed in range(12)]
-    actual = metrics.kendall_distance([each.score(later[each.indices]) for each in coresets], later.mean(0)).mean()
-    assert abs(forecast.value - actual) < 2.5 * forecast.standard_error < forecast.value
+
+    def distances(size):
+        coresets = [rankcore.select(probes, size, seed=seed) for seed in range(48)]
+        return metrics.kendall_distance([each.score(later[each.indices]) for each in coresets], later.mean(0))
+
+    assert abs(forecast.value - distances(300).mean()) < 2.5 * forecast.standard_error < forecast.value
     size = len(rankcore.select(probes, target_tau=0.8, groups=groups))
-    coresets = [rankcore.select(probes, size, seed=seed) for seed in range(12)]
     assert size < 3000
-    assert metrics.kendall_tau([each.score(later[each.indices]) for each in coresets], later.mean(0)).mean() >= 0.78
+    assert 1 - 2 * distances(size).mean() >= 0.78
 
 
 def test_twins_count_as_often_as_among_all_pairs():

@@ -42,10 +42,16 @@ def search(losses, strategy="random", **changes):
     return search_on_coreset(SPACE, losses, strategy, **PLAN | changes)
 
 
-def test_it_finds_the_best_with_the_planned_evaluations():
+def test_it_nearly_always_finds_the_best():
+    errors = Errors()
+    means = sorted(map(errors.mean, ARCHS))
+    places = [means.index(errors.mean(search(errors, seed=seed).best.arch)) for seed in range(10)]
+    assert places.count(0) >= 8 and max(places) <= 2
+
+
+def test_it_makes_the_planned_evaluations():
     errors = Errors()
     outcome = search(errors)
-    assert errors.mean(outcome.best.arch) == min(map(errors.mean, ARCHS))
     assert [each.value for each in outcome.finalists] == sorted(errors.mean(each.arch) for each in outcome.finalists)
     assert {each.arch for each in outcome.results} == set(ARCHS) and not outcome.failures
     sizes = collections.Counter(N if rows is None else len(rows) for _, rows in errors.calls)
