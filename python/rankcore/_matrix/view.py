@@ -44,9 +44,9 @@ class MatrixView:
     def spaced_rows(self, count: int) -> NDArray[np.int64]:
         return np.linspace(0, self.examples - 1, min(self.examples, count), dtype=np.int64)
 
-    def blocks(self, count: int) -> list[slice]:
+    def blocks(self, count: int, cells: int = BLOCK_CELLS) -> list[slice]:
         """Cuts `count` rows into runs that are small enough to copy."""
-        step = max(1, BLOCK_CELLS // math.prod(self.values.shape[1:]))
+        step = max(1, cells // math.prod(self.values.shape[1:]))
         return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 

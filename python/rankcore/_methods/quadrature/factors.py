@@ -8,6 +8,7 @@ from rankcore._matrix.view import LossMatrix
 Floats = NDArray[np.float64]
 
 MAX_PROBES_USED = 128  # More would add little but time, which grows with their square.
+CACHED_CELLS = 1 << 17  # Blocks of this size keep their temporaries in the cache.
 EMPHASIS_POWER = 1.5
 NOISE_LEVEL = 0.7  # A direction with less variance than this times the median direction's is all residual.
 
@@ -24,7 +25,7 @@ class Factors:
         centring = (np.eye(len(ranks)) - self._emphasis[:, None]) * np.sqrt(self._emphasis)
 
         products = np.zeros((len(ranks),) * 2)
-        for block in losses.blocks(len(rows)):
+        for block in losses.blocks(len(rows), CACHED_CELLS):
             scaled = self._read(rows[block])
             scaled -= scaled[:, :1].copy()
             scaled *= np.sqrt(shares[block])[:, None]
@@ -52,7 +53,8 @@ class Factors:
         offset, along = projected[:, 0], projected[:, 2:]
         values *= values
         residual = values @ self._emphasis - offset**2 - along**2 @ (1 - (1 - self._kept) ** 2)
-        return first + offset, projected[:, 1], along * self._kept, np.maximum(residual, 0)
+        # A view would keep all of `projected` alive.
+        return first + offset, projected[:, 1].copy(), along * self._kept, np.maximum(residual, 0)
 
     def _read(self, rows: NDArray[np.int64]) -> Floats:
         return np.asarray(self._losses.rows(rows).take(self._probes, axis=1))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._methods.base import DIFFICULTY, FRONTIER, LEADER_SPREAD, SPREAD, UNSOLVED, Job, RowForecast
-from rankcore._methods.quadrature.factors import Factors
+from rankcore._methods.quadrature.factors import CACHED_CELLS, Factors
 from rankcore._methods.quadrature.lean import Lean
 from rankcore._methods.quadrature.pool import MIN_POOL, NEGLIGIBLE, Pool
 
@@ -52,21 +52,16 @@ class ProbeForecast:
         sample, shares = pool.thinned(MIN_POOL)
         self._factors = Factors(losses, pool.rows[sample], shares, min(MAX_FACTORS, MAX_FACTOR_CELLS // len(pool.rows)))
         pool_clues = self._clues(pool.rows)
-        clues = pool_clues.at(sample)
-        self._units = np.maximum(clues.sizes @ shares, NEGLIGIBLE)
-        self._mean_spread = max(float(clues.spread @ shares), NEGLIGIBLE)
+        self._units = np.maximum(pool_clues.sizes[:, sample] @ shares, NEGLIGIBLE)
+        self._mean_spread = max(float(pool_clues.spread[sample] @ shares), NEGLIGIBLE)
         # Two probes say too little to rely on, and eight say nearly enough.
         self._reliance = (1 - (2 / losses.probes) ** 2) ** 2
         # The unsolved loss counts as it is, and not against its mean: it is the room that better models have.
         mix = VARIANCE_MIX * [1, 1, min(self._units[2] / losses.bad_loss, 1), 1]
         self._variance_mix = self._reliance * mix[:3] / mix.sum()
 
-        self._lean: Lean | None = None
-        if job.weighted and self._reliance and self._units[0] > NEGLIGIBLE:
-            features = self._features(clues)
-            effective_rows = 1 / (1 / losses.examples + 1 / MAX_EFFECTIVE_ROWS)
-            floor = 1 / (1 + effective_rows / (LEAN_ROWS_PER_PICK * caution * job.size))
-            self._lean = Lean(features, shares, np.append((shares @ features)[:-1], 0), effective_rows, floor)
+        leans = job.weighted and self._reliance and self._units[0] > NEGLIGIBLE
+        self._lean = self._fitted_lean(pool_clues.at(sample), shares, caution) if leans else None
         self._pool_rows, self.of_pool = pool.rows, self._forecast(pool_clues)
 
     def of(self, rows: NDArray[np.int64]) -> RowForecast:
@@ -75,17 +70,23 @@ class ProbeForecast:
             return RowForecast(*(each[places] for each in self.of_pool))
         return self._forecast(self._clues(rows))
 
+    def _fitted_lean(self, clues: _Clues, shares: Floats, caution: float) -> Lean:
+        features = self._features(clues)
+        effective_rows = 1 / (1 / self._job.losses.examples + 1 / MAX_EFFECTIVE_ROWS)
+        floor = 1 / (1 + effective_rows / (LEAN_ROWS_PER_PICK * caution * self._job.size))
+        return Lean(features, shares, np.append((shares @ features)[:-1], 0), effective_rows, floor)
+
     def _forecast(self, clues: _Clues) -> RowForecast:
         lean = np.ones(len(clues.rise))
         if self._lean is not None:
-            for block in self._job.losses.blocks(len(lean)):
+            for block in self._job.losses.blocks(len(lean), CACHED_CELLS):
                 lean[block] += self._reliance * (self._lean.of(self._features(clues.at(block))) - 1)
                 self._job.progress.report(block.stop / len(lean))
         return RowForecast(self._covariates(clues), self._variance(clues), lean)
 
     def _clues(self, rows: NDArray[np.int64]) -> _Clues:
         sizes, *others = zip(
-            *(self._block_clues(rows[each]) for each in self._job.losses.blocks(len(rows))), strict=True
+            *(self._block_clues(rows[each]) for each in self._job.losses.blocks(len(rows), CACHED_CELLS)), strict=True
         )
         return _Clues(np.hstack(sizes), *map(np.concatenate, others))
 
@@ -95,7 +96,7 @@ class ProbeForecast:
         difficulty, rise, factors, residual = self._factors.split(rows)
         sizes = [residual, profiles[FRONTIER], profiles[UNSOLVED], np.maximum(profiles[DIFFICULTY], 0)]
         sizes += [np.sqrt(profiles[LEADER_SPREAD]), np.sqrt(profiles[SPREAD])]
-        return _Clues(np.array(sizes), rise, profiles[SPREAD], difficulty, factors)
+        return _Clues(np.array(sizes), rise, profiles[SPREAD].copy(), difficulty, factors)
 
     def _variance(self, clues: _Clues) -> Floats:
         return np.asarray((self._variance_mix / self._units[:3]) @ clues.sizes[:3] + 1 - self._variance_mix.sum())
@@ -103,10 +104,11 @@ class ProbeForecast:
     def _covariates(self, clues: _Clues) -> Floats:
         """In units of the noise. Difficulty is tripled, so that the ridge hardly shrinks its coefficient."""
         factors = self._factors
-        covariates = np.column_stack(
-            [3 * (clues.difficulty - factors.mean_difficulty), clues.factors - factors.mean_factors]
-        )
-        return np.asarray(covariates / math.sqrt(0.6 * max(self._mean_spread, 1e-12)))
+        covariates = np.column_stack([clues.difficulty, clues.factors])
+        covariates -= np.append(factors.mean_difficulty, factors.mean_factors)
+        covariates[:, 0] *= 3
+        covariates /= math.sqrt(0.6 * max(self._mean_spread, 1e-12))
+        return covariates
 
     def _features(self, clues: _Clues) -> Floats:
         """What the lean must keep the mean of, and last the noise, which it should bring down to 0."""
