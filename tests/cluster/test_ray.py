@@ -174,7 +174,7 @@ def test_a_failed_pass_lets_short_tasks_end_and_cancels_long_ones(cluster, monke
 
     cancelled, cancel = [], ray.cancel
     monkeypatch.setattr(ray, "cancel", lambda task: (cancelled.append(task), cancel(task)))
-    monkeypatch.setattr("rankcore._cluster.ray_workers.SETTLING_SECONDS", 4)
+    monkeypatch.setattr("rankcore._cluster.ray_workers.GRACE_SECONDS", 4)
     with pytest.raises(KeyError):
         list(workers_for(cluster).map(work, [0, 0, 0, 6]))
     assert len(cancelled) == 1

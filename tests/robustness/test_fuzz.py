@@ -202,9 +202,10 @@ def test_coreset(tmp_path, coreset):
     fuzz(through(path, rankcore.load), sound, check=equal_to(coreset), also=headers)
 
 
-def test_coreset_with_right_checksums(tmp_path):
-    members = members_of(FIXTURES / "coreset_v2.npz")
-    metadata = json.loads(np.load(FIXTURES / "coreset_v2.npz")["metadata"].item())
+@pytest.mark.parametrize("fixture", ["coreset_v2.npz", "coreset_v3.npz"])
+def test_coreset_with_right_checksums(tmp_path, fixture):
+    members = members_of(FIXTURES / fixture)
+    metadata = json.loads(np.load(FIXTURES / fixture)["metadata"].item())
 
     def damage(_, rng):
         name = rng.choice(list(members))

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._util.arguments import whole_number
+
 Floats = NDArray[np.float64]
 
 PER_ROW_FIELDS = (
@@ -49,6 +51,7 @@ class Subset:
         indices, weights = np.asarray(self.indices), np.asarray(self.weights, np.float64)
         if indices.ndim != 1 or indices.dtype.kind not in "iu" or weights.shape != indices.shape or not len(indices):
             raise ValueError("a coreset needs a list of whole indices, and one weight for each")
+        whole_number("a coreset's n", self.n, 1, 2**63 - 1)
         ascending = indices if (indices[1:] > indices[:-1]).all() else np.sort(indices)
         if ascending[0] < 0 or ascending[-1] >= self.n or (ascending[1:] == ascending[:-1]).any():
             raise ValueError(f"a coreset's indices must be distinct, and from 0 to {self.n - 1:,}")
