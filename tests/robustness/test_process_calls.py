@@ -159,6 +159,12 @@ def test_ctrl_c_stops_the_call_and_leaves_the_process_as_it_was(prepare, tmp_pat
                 time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGINT)
 
+        def press_again(dropped):
+            """Python itself drops an interrupt that lands in a weak reference's callback, as each import has one."""
+            if dropped.exc_type is KeyboardInterrupt:
+                threading.Timer(0.01, interrupt).start()
+
+        sys.unraisablehook = press_again
         signal.signal(signal.SIGINT, signal.default_int_handler)
         before, due = state(), time.process_time() + INTERRUPT_AFTER
         threading.Thread(target=interrupt, daemon=True).start()

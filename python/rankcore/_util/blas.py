@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rankcore._util.forking import in_forked_children
+from rankcore._util.interrupts import uninterrupted
 
 # The limit is process-wide. Only one of overlapping calls sets it, or another would "restore" it to 1.
 _holder: dict[None, tuple[int, contextlib.ExitStack]] = {}
@@ -29,7 +30,9 @@ def single_threaded_blas() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if _holder.setdefault(None, claim := (threading.get_ident(), stack)) is claim:
             stack.callback(_holder.clear)
-            stack.enter_context(_libraries("scipy.linalg" in sys.modules).limit(limits=1))
+            # The limit is set before anything could lift it, so a Ctrl-C in between would leave it for good.
+            with uninterrupted():
+                stack.enter_context(_libraries("scipy.linalg" in sys.modules).limit(limits=1))
         yield
 
 
