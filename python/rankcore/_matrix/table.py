@@ -26,6 +26,8 @@ class LossTable:
         example_digests: A hash of each example's content, where the losses were collected from a dataset.
         value_name: What the source calls all the values: the name of their array, Series, column, sheet or file.
         left_out: The source's columns and rows that are neither probes nor examples, each with the reason.
+        tasks: Each example's task, such as a subject of a benchmark.
+        costs: What evaluating a model on each example costs, such as its tokens.
 
     Example:
         >>> LossTable(np.eye(2), probe_names=("resnet_accuracy", "vit_accuracy")).higher_is_better()
@@ -41,6 +43,8 @@ class LossTable:
     example_digests: NDArray[np.uint64] | None = None
     value_name: str | None = None
     left_out: tuple[str, ...] = ()
+    tasks: NDArray[Any] | None = None
+    costs: NDArray[np.float64] | None = None
 
     def stated_direction(self) -> bool | None:
         """Tell what the table itself says of its direction, by its `loss_kind`, `value_name` or `probe_names`.
@@ -82,6 +86,8 @@ class LossTable:
             probe_names=None if self.example_ids is None else tuple(map(str, np.asarray(self.example_ids))),
             labels=None,
             example_digests=None,
+            tasks=None,
+            costs=None,
         )
 
 
