@@ -129,7 +129,7 @@ def test_damage_is_refused_or_harmless(coreset, tmp_path):
     [
         ({"losses": LOSSES}, "not a file written by"),
         ({"metadata": np.array({}, object)}, "not a file written by"),
-        ({"metadata": json.dumps({"format": "rankcore-coreset", "version": 4})}, "version 4.*upgrade"),
+        ({"metadata": json.dumps({"format": "rankcore-coreset", "version": 5})}, "version 5.*upgrade"),
     ],
 )
 def test_foreign_and_newer_files_are_refused(tmp_path, arrays, message):

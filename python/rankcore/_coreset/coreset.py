@@ -48,6 +48,14 @@ class Coreset(Subset):
         leaning_offset: That estimate's constant term.
         bad_loss: How much worse than a good loss a typical bad one was, among the probes.
         loss_range: The probes' lowest and highest loss.
+        shares: Each chosen example's share of the full set's figure, or None if that is the plain mean.
+        aggregate: "macro" if the figure is the mean of task means, and otherwise "micro".
+        tasks: The chosen examples' tasks.
+        task_names: All tasks of the full set, in ascending order.
+        task_shares: Each task's share of the full set's figure.
+        task_covariates: Each task's means of the `covariates`.
+        costs: The chosen examples' costs, if it was selected for a budget.
+        budget: The most that those could add up to.
 
     Example:
         >>> errors = np.random.default_rng(0).random((5000, 14)) < np.linspace(0.1, 0.5, 14)

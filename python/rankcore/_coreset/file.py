@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rankcore._coreset.subset import PER_ROW_FIELDS, Subset
+from rankcore._coreset.subset import PER_ROW_FIELDS, PER_TASK_FIELDS, Subset
 from rankcore._util.archives import read_archive
 from rankcore._util.arguments import whole_number
 from rankcore._util.atomic import PathLike, replacing
@@ -16,15 +16,16 @@ from rankcore._util.atomic import PathLike, replacing
 S = TypeVar("S", bound=Subset)
 
 FORMAT = "rankcore-coreset"
-VERSION = 3
+VERSION = 4
 FLOATS = ("offset", "scale", "leaning_offset", "bad_loss")
 TUPLES = ("probe_names", "loss_range")
 
 
 def split_fields(coreset: Subset) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The fields that are plain JSON values, and those that hold one value for each index."""
+    """The fields that are plain JSON values, and those that hold one value for each index or task."""
     values = {each.name: getattr(coreset, each.name) for each in fields(coreset)}
-    arrays = {name: np.asarray(array) for name in PER_ROW_FIELDS if (array := values.pop(name)) is not None}
+    names = PER_ROW_FIELDS + PER_TASK_FIELDS
+    arrays = {name: np.asarray(array) for name in names if (array := values.pop(name)) is not None}
     return values, arrays
 
 

@@ -20,7 +20,11 @@ PER_ROW_FIELDS = (
     "example_digests",
     "leaning_weights",
     "covariates",
+    "shares",
+    "tasks",
+    "costs",
 )
+PER_TASK_FIELDS = ("task_names", "task_shares", "task_covariates")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +50,14 @@ class Subset:
     leaning_offset: float = 0.0
     bad_loss: float = 0.0
     loss_range: tuple[float, float] | None = None
+    shares: Floats | None = None
+    aggregate: str = "micro"
+    tasks: NDArray[np.generic] | None = None
+    task_names: NDArray[np.generic] | None = None
+    task_shares: Floats | None = None
+    task_covariates: Floats | None = None
+    costs: Floats | None = None
+    budget: float | None = None
 
     def __post_init__(self) -> None:
         indices, weights = np.asarray(self.indices), np.asarray(self.weights, np.float64)
@@ -64,11 +76,12 @@ class Subset:
             if values is not None and (np.ndim(values) != axes or len(values) != len(indices)):
                 raise ValueError(f"a coreset's {name} must have one entry for each index")
         self._check_design()
+        self._check_tasks()
         object.__setattr__(self, "indices", indices.astype(np.int64, copy=False))
         object.__setattr__(self, "weights", weights)
 
     def _check_design(self) -> None:
-        for name in "chances", "covariates", "leaning_weights":
+        for name in "chances", "covariates", "leaning_weights", "shares", "task_covariates":
             if (values := getattr(self, name)) is not None:
                 object.__setattr__(self, name, np.asarray(values, np.float64))
                 if self.chances is None or not np.isfinite(values).all():
@@ -78,6 +91,22 @@ class Subset:
         low, high = self.loss_range or (0, 0)
         if not (low <= high and 0 <= self.bad_loss < math.inf and math.isfinite(self.leaning_offset)):
             raise ValueError("a coreset's loss_range, bad_loss and leaning_offset must be finite, and in order")
+
+    def _check_tasks(self) -> None:
+        for name in "shares", "task_shares", "costs":
+            if (values := getattr(self, name)) is not None:
+                object.__setattr__(self, name, values := np.asarray(values, np.float64))
+                if not (np.isfinite(values) & (values >= 0)).all():
+                    raise ValueError(f"a coreset's {name} must be finite, and at least 0")
+        if self.tasks is None:
+            return
+        names = np.asarray(self.task_names)
+        if names.ndim != 1 or (names[1:] <= names[:-1]).any() or not np.isin(self.tasks, names).all():
+            raise ValueError("a coreset's task_names must be in ascending order, and hold all its tasks")
+        shape = names.shape + np.shape(self.covariates if self.covariates is not None else ())[1:]
+        means_fit = self.task_covariates is None or self.task_covariates.shape == shape
+        if self.task_shares is None or self.task_shares.shape != names.shape or not means_fit:
+            raise ValueError("a coreset's task_shares and task_covariates must have one entry for each task")
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -45,7 +45,10 @@ def _with_ids(name: str, values: Any) -> tuple[Any, Any, bool]:
     """The values, their ids, and whether those come from elsewhere than a pandas index."""
     index_ids = pandas_ids(values)
     if isinstance(values, Mapping):
-        return as_sortable(np.array(list(values.values()), object)), list(values), True
+        entries = np.array(list(values.values()), object)
+        fractions = any(isinstance(each, float | np.floating) for each in entries)
+        numeric = fractions and all(isinstance(each, int | float | np.number) for each in entries)
+        return entries.astype(np.float64) if numeric else as_sortable(entries), list(values), True
     if isinstance(values, LossTable):
         return values.losses, values.example_ids, True
     if not hasattr(values, "columns"):
