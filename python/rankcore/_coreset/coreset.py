@@ -56,6 +56,9 @@ class Coreset(Subset):
         task_covariates: Each task's means of the `covariates`.
         costs: The chosen examples' costs, if it was selected for a budget.
         budget: The most that those could add up to.
+        source: The metric that the probes' results were read by and, of a harness's logs, the harness and its tasks.
+        document_hashes: A hash of each chosen document, if the probes' results came from a harness's logs.
+        prompt_hashes: A hash of each one's prompt, or 0 where the probes saw different prompts.
 
     Example:
         >>> errors = np.random.default_rng(0).random((5000, 14)) < np.linspace(0.1, 0.5, 14)

@@ -18,6 +18,8 @@ PER_ROW_FIELDS = (
     "gains",
     "chances",
     "example_digests",
+    "document_hashes",
+    "prompt_hashes",
     "leaning_weights",
     "covariates",
     "shares",
@@ -58,6 +60,9 @@ class Subset:
     task_covariates: Floats | None = None
     costs: Floats | None = None
     budget: float | None = None
+    source: dict[str, Any] | None = None
+    document_hashes: NDArray[np.uint64] | None = None
+    prompt_hashes: NDArray[np.uint64] | None = None
 
     def __post_init__(self) -> None:
         indices, weights = np.asarray(self.indices), np.asarray(self.weights, np.float64)

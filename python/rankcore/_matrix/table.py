@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rankcore._matrix.direction import direction_of, require_plain_measure, shared_direction
 from rankcore._matrix.shards import Shards
+from rankcore._matrix.source import Source
 from rankcore._util.arguments import flag
 
 
@@ -28,6 +29,7 @@ class LossTable:
         left_out: The source's columns and rows that are neither probes nor examples, each with the reason.
         tasks: Each example's task, such as a subject of a benchmark.
         costs: What evaluating a model on each example costs, such as its tokens.
+        source: The metric that was read and, of a harness's logs, the tasks and the documents' and prompts' hashes.
 
     Example:
         >>> LossTable(np.eye(2), probe_names=("resnet_accuracy", "vit_accuracy")).higher_is_better()
@@ -45,9 +47,10 @@ class LossTable:
     left_out: tuple[str, ...] = ()
     tasks: NDArray[Any] | None = None
     costs: NDArray[np.float64] | None = None
+    source: Source | None = None
 
     def stated_direction(self) -> bool | None:
-        """Tell what the table itself says of its direction, by its `loss_kind`, `value_name` or `probe_names`.
+        """Tell what the table itself says of its direction, by its `source`, `loss_kind` or names.
 
         Returns:
             True if it calls its values accuracies, scores or rewards, False if it calls them losses or errors, and
@@ -56,6 +59,8 @@ class LossTable:
         Raises:
             ValueError: If only some of the probes' names say that higher is better, or a name leaves it open.
         """
+        if self.source is not None and "higher_is_better" in self.source.record:
+            return bool(self.source.record["higher_is_better"])
         # Files hold any values under the name "losses", since that is the name which the readers look for.
         for name in self.loss_kind, None if self.value_name == "losses" else self.value_name:
             require_plain_measure([name])
@@ -88,6 +93,7 @@ class LossTable:
             example_digests=None,
             tasks=None,
             costs=None,
+            source=None,
         )
 
 

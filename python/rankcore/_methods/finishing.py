@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rankcore._coreset.calibration import Calibration
 from rankcore._coreset.coreset import Coreset
 from rankcore._matrix.arrays import without_objects
+from rankcore._matrix.source import Source
 from rankcore._matrix.view import LossMatrix
 from rankcore._methods.base import Choice
 from rankcore._methods.rescaling import offset_and_scale
@@ -27,6 +28,7 @@ class Origin:
     probe_names: tuple[str, ...] | None
     example_ids: NDArray[Any] | None
     example_digests: NDArray[np.uint64] | None = None
+    source: Source | None = None
 
 
 def finish(probes: LossMatrix, choice: Choice, origin: Origin, places: NDArray[np.intp] | None = None) -> Coreset:
@@ -68,4 +70,5 @@ def finish(probes: LossMatrix, choice: Choice, origin: Origin, places: NDArray[n
         gains=choice.gains,
         evaluations=choice.evaluations,
         **extra,
+        **(origin.source.coreset_fields(places) if origin.source else {}),
     )

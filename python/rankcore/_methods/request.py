@@ -15,6 +15,7 @@ from rankcore._matrix.arranging import ThirdAxis, arrange
 from rankcore._matrix.arrays import annotation
 from rankcore._matrix.diverged import without_diverged
 from rankcore._matrix.ids import located, require_distinct
+from rankcore._matrix.source import Source
 from rankcore._matrix.view import LossMatrix, MatrixView
 from rankcore._methods import create_method, option_names
 from rankcore._methods.base import Choice, Job
@@ -46,6 +47,7 @@ class Request:
     pandas_index: Any = None
     """That of the examples, if the losses were a DataFrame."""
     example_digests: NDArray[np.uint64] | None = None
+    source: Source | None = None
 
     @classmethod
     def checked(
@@ -107,6 +109,7 @@ class Request:
             own_groups=table.groups,
             pandas_index=index,
             example_digests=table.example_digests,
+            source=table.source,
         ).with_method(method, labels, options)
 
     def for_examples(self, name: str, values: Any) -> Any:
@@ -138,7 +141,7 @@ class Request:
 
     def on(self, values: NDArray[Any], seed: int, options: dict[str, Any]) -> Self:
         """The same request for a part of the matrix."""
-        unnamed = replace(self, example_ids=None, example_digests=None, probe_names=None)
+        unnamed = replace(self, example_ids=None, example_digests=None, probe_names=None, source=None)
         return replace(unnamed, view=MatrixView(values), seed=seed, options=options)
 
     def select(self, size: object, progress: bool | None) -> Coreset:
@@ -167,5 +170,6 @@ class Request:
             probe_names=self.probe_names,
             example_ids=self.example_ids,
             example_digests=self.example_digests,
+            source=self.source,
         )
         return sound, choice, origin
