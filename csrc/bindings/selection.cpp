@@ -1,7 +1,6 @@
 #include "bindings/cpu_kernels.hpp"
 #include "bindings/passes.hpp"
 #include "core/balanced_sample.hpp"
-#include "cpu/forward_selection.hpp"
 #include "cpu/passes.hpp"
 
 namespace rankcore {
@@ -78,15 +77,6 @@ py::object top(const CpuKernels& kernels, py::handle view, const Array<int>& bes
   return top_part(kernels, view, 0, best_first, field, count, seed)[py::str("row")];
 }
 
-py::array forward(const CpuKernels& kernels, const Array<float>& features, const Array<double>& target, int64_t count) {
-  require(features.ndim() == 2 && features.size() > 0 && features.shape(1) == target.size(),
-          "features do not fit the target");
-  return to_array(kernels.run([&](const Context& context) {
-    return forward_selection(context, features.data(), features.shape(0), static_cast<int>(target.size()),
-                             target.data(), count);
-  }));
-}
-
 py::array balanced(const CpuKernels& kernels, const Array<double>& chances, const Array<int8_t>& features,
                    uint64_t seed) {
   require(features.ndim() == 2 && features.shape(0) == chances.size(), "features must have a row for each chance");
@@ -108,7 +98,6 @@ void bind_selection(py::class_<CpuKernels>& kernels) {
   kernels.def("summarize_part", summarize_part, "view"_a);
   kernels.def("scan_part", scan_part, "view"_a, "first_row"_a, "best_first"_a, "rule"_a);
   kernels.def("top_part", top_part, "view"_a, "first_row"_a, "best_first"_a, "field"_a, "count"_a, "seed"_a);
-  kernels.def("forward_selection", forward, "features"_a, "target"_a, "count"_a);
   kernels.def("balanced_sample", balanced, "chances"_a, "features"_a, "seed"_a);
 }
 

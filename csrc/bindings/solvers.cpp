@@ -24,13 +24,24 @@ Array<float> lengths(const CpuKernels& kernels, py::handle view, const Array<dou
   return result;
 }
 
-template <Goal goal>
-py::array pick(const CpuKernels& kernels, const Array<float>& features, int64_t count) {
+py::array pick(const CpuKernels& kernels, const Array<float>& features, const double* target, int64_t count,
+               Goal goal) {
   require(features.ndim() == 2 && features.size() > 0, "features must be a matrix");
   return to_array(kernels.run([&](const Context& context) {
-    return forward_selection(context, features.data(), features.shape(0), static_cast<int>(features.shape(1)), nullptr,
+    return forward_selection(context, features.data(), features.shape(0), static_cast<int>(features.shape(1)), target,
                              count, goal);
   }));
+}
+
+py::array pick_volume(const CpuKernels& kernels, const Array<float>& features, int64_t count) {
+  return pick(kernels, features, nullptr, count, Goal::volume);
+}
+
+template <Goal goal>
+py::array pick_toward(const CpuKernels& kernels, const Array<float>& features, const Array<double>& target,
+                      int64_t count) {
+  require(features.ndim() == 2 && features.shape(1) == target.size(), "features do not fit the target");
+  return pick(kernels, features, target.data(), count, goal);
 }
 
 }  // namespace
@@ -39,8 +50,9 @@ void bind_solvers(py::class_<CpuKernels>& kernels) {
   using namespace pybind11::literals;
   kernels.def("centred_gram", gram, "view"_a);
   kernels.def("squared_lengths", lengths, "view"_a, "factor"_a);
-  kernels.def("volume_selection", pick<Goal::volume>, "features"_a, "count"_a);
-  kernels.def("herding_selection", pick<Goal::herding>, "features"_a, "count"_a);
+  kernels.def("volume_selection", pick_volume, "features"_a, "count"_a);
+  kernels.def("herding_selection", pick_toward<Goal::herding>, "features"_a, "target"_a, "count"_a);
+  kernels.def("forward_selection", pick_toward<Goal::regression>, "features"_a, "target"_a, "count"_a);
 }
 
 }  // namespace rankcore

@@ -29,6 +29,18 @@ RANKCORE_INLINE double screening_slack(double vote_error, const Foothold<double>
   return rise<kConcave, ScalarMath>(vote_error, at, curve) + (kConcave == Concave::sqrt ? 2e-18 : 0);
 }
 
+// Hinge's gain on one term is min(vote + extra, base): `base` is the room below the ceiling, and `extra` the surplus
+// above it. Both are widened by more than single precision loses, but a room of zero stays zero.
+template <class Math, class V = typename Math::V>
+RANKCORE_INLINE Foothold<V> hinge_screening_foothold(V total, const Curve& curve) {
+  const V zero = Math::constant(0), least = Math::constant(kSmallestBase);
+  const V room = (Math::constant(curve.parameter) - total) * Math::constant(1 + 0x1p-21);
+  return {room > zero ? room + least : zero, greater(-room, zero) + least};
+}
+
+// Hinge's terms have both signs, so their sum may be off by this share of the sum of their magnitudes.
+RANKCORE_INLINE float hinge_screening_error(int terms) { return (terms + 8) * 0x1p-23f; }
+
 // A float that is not below the gain, and is zero only if the gain is.
 RANKCORE_INLINE float round_up(double gain) {
   return gain > 0 ? greater(static_cast<float>(gain * (1 + 0x1p-23)), 0x1p-126f) : static_cast<float>(gain);

@@ -15,7 +15,8 @@ const std::vector<InstructionSet>& instruction_sets() {
     const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     built.push_back({"avx2", &kernels_avx2, avx2, true});
-    built.push_back({"avx512", &kernels_avx512, avx512, false});
+    // Intel's processors before Ice Lake, which lack VBMI2, lower their clock sharply for such wide vectors.
+    built.push_back({"avx512", &kernels_avx512, avx512, avx512 && __builtin_cpu_supports("avx512vbmi2")});
 #elif defined(__aarch64__)
     built.push_back({"neon", &kernels_neon, true, true});
 #endif
@@ -30,7 +31,7 @@ const InstructionSet& choose_instruction_set(const std::string& name) {
   for (const auto& set : instruction_sets()) {
     if (!set.usable) continue;
     usable += (usable.empty() ? "" : ", ") + set.name;
-    if (name.empty() ? set.proven : set.name == name) chosen = &set;
+    if (name.empty() ? set.preferred : set.name == name) chosen = &set;
   }
   if (!chosen) throw std::invalid_argument("RANKCORE_SIMD is '" + name + "', but this machine runs only: " + usable);
   return *chosen;

@@ -17,7 +17,7 @@ std::vector<int64_t> forward_selection(const Context& context, const float* feat
     for (int k = 0; k < dimensions; ++k) {
       const double value = row < rows ? features[row * dimensions + k] : 0;
       tiles[(row / kTileRows * dimensions + k) * kTileRows + row % kTileRows] = static_cast<float>(value);
-      if (goal == Goal::regression) fit[row] += value * target[k];
+      if (goal != Goal::volume) fit[row] += value * target[k];
       if (goal == Goal::herding) fit[row] -= value * value / 2;
       if (goal != Goal::herding) leverage[row] += value * value;
     }

@@ -13,9 +13,10 @@ constexpr int kTileRows = 16;
 // The floats of 64-byte-aligned scratch memory that a kernel needs for a matrix.
 RANKCORE_INLINE int64_t scratch_floats(const Matrix& matrix) { return int64_t{5} * kTileRows * matrix.columns + 4096; }
 
-// The Gram kernel gathers this many rows at a time. Its rows are padded to whole vectors, and off a power of two.
-constexpr int kGramRows = 64;
-RANKCORE_INLINE int gram_stride(int columns) { return (columns + 15) / 16 * 16 + 8; }
+// The Gram kernel gathers this many rows at a time, in columns that lie off a power of two apart. It fills square
+// blocks.
+constexpr int kGramRows = 128, kGramColumnStride = kGramRows + 8, kGramBlock = 4;
+RANKCORE_INLINE int gram_side(int columns) { return (columns + kGramBlock - 1) / kGramBlock * kGramBlock; }
 
 // The state of forward selection, for whole tiles of pool rows.
 struct ForwardState {
@@ -51,7 +52,7 @@ struct KernelTable {
 
   void (*exact_gains)(const Terms&, const Tallies&, const Matrix&, RowSet, double* gains, float* scratch);
 
-  // Upper bounds on the gains, for a screenable curve. They alone may differ between instruction sets.
+  // Upper bounds on the gains, for hinge or a screenable curve. They alone may differ between instruction sets.
   void (*screen_gains)(const Terms&, const Tallies&, const Matrix&, RowSet, float slack, float* bounds, float* scratch);
 
   // The same in two steps, for rows that many subsets screen: their values as [tile][value][lane], and one tile's
@@ -65,8 +66,8 @@ struct KernelTable {
   // Lists the rows of a run whose value reaches the threshold, and returns their number.
   int64_t (*rows_at_least)(const float* values, RowSet, float threshold, int64_t* found);
 
-  // Adds the centred rows' outer products to the lower triangle of `gram`, a square of side `gram_stride`. `work` holds
-  // kGramRows + kTileRows such rows.
+  // Adds the centred rows' outer products to the lower triangle of `gram`, a square of side `gram_side`. `work` holds
+  // that many gathered columns.
   void (*add_gram)(const Matrix&, RowSet, double* gram, float* scratch, double* work);
 
   // The squared length of an upper triangular `factor` times each centred row. `work` holds one tile.

@@ -7,17 +7,17 @@ namespace {
 
 // A row costs the square of its length, so wide matrices get short blocks.
 Blocks blocks_of(const Matrix& matrix) {
-  const int64_t runs = (int64_t{1} << 18) / matrix.columns / matrix.columns;
-  return {{0, matrix.rows}, kGramRows * std::clamp<int64_t>(runs, 1, 64)};
+  const int64_t runs = (int64_t{1} << 17) / matrix.columns / matrix.columns;
+  return {{0, matrix.rows}, kGramRows * std::clamp<int64_t>(runs, 1, 32)};
 }
 
 }  // namespace
 
 std::vector<double> centred_gram(const Context& context, const Matrix& matrix) {
   const Blocks blocks = blocks_of(matrix);
-  const int64_t columns = matrix.columns, stride = gram_stride(matrix.columns), entries = stride * stride;
+  const int64_t columns = matrix.columns, stride = gram_side(matrix.columns), entries = stride * stride;
   const PerMember<float> scratch(context.team, scratch_floats(matrix));
-  const PerMember<double> work(context.team, (kGramRows + kTileRows) * stride);
+  const PerMember<double> work(context.team, kGramColumnStride * stride);
 
   // A sum for each block could outgrow the matrix, and one for each thread would round by the thread count. So blocks
   // are dealt in turn to a fixed number of partial sums, of about 32 MiB at most.

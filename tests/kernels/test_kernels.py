@@ -1,5 +1,7 @@
 """The native kernels against the reference and against plain numpy, on each instruction set."""
 
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -94,5 +96,7 @@ def test_unknown_instruction_set_is_refused(monkeypatch):
         rankcore.select(np.eye(3), 1)
 
 
-def test_a_path_that_has_never_run_is_not_the_default():
-    assert _native.choose_instruction_set("") != "avx512"
+@pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="reads the processor's flags from /proc")
+def test_avx512_is_the_default_only_on_processors_that_keep_their_clock():
+    keeps_its_clock = "avx512_vbmi2" in Path("/proc/cpuinfo").read_text().split()
+    assert (_native.choose_instruction_set("") == "avx512") == keeps_its_clock

@@ -79,6 +79,25 @@ def test_screening_never_undercuts_a_gain(kernels, losses, curve, terms, taken):
         np.testing.assert_allclose(bounds, exact, rtol=2e-3, atol=1e-12)
 
 
+@given(matrices(max_probes=20), st.sampled_from([1e-4, 0.05, 1e4]), TERMS, st.integers(0, 60))
+def test_screening_never_undercuts_a_hinge_gain(kernels, losses, gamma, terms, taken):
+    tracker = rankcore.GainTracker(losses, 100, objective="hinge", gamma=gamma, **terms)
+    tracker.add(np.arange(min(taken, len(losses))))
+    exact, bounds = tracker.gains(), tracker.gains(exact=False)
+    assert (bounds >= exact).all()
+    np.testing.assert_allclose(bounds, exact, atol=1e-2 * np.ptp(losses.astype(float)))
+
+
+@pytest.mark.parametrize("losses", [cross_entropies(3000, 6), errors(3000, 6), 1e6 + LOSSES.astype(float)])
+def test_each_hinge_pick_has_the_largest_exact_gain_even_past_the_ceiling(kernels, losses):
+    options = {"objective": "hinge", "gamma": 0.02}
+    coreset = rankcore.select(losses, 120, method="greedy", optimizer="naive", **options)
+    tracker = rankcore.GainTracker(losses, 120, **options)
+    for row, gain in zip(coreset.indices, coreset.gains, strict=True):
+        assert tracker.gains().max() == gain == tracker.add(row)[0]
+    assert not coreset.gains[-10:].any()
+
+
 @given(matrices(max_rows=3000, max_probes=12), SUBMODULAR, TERMS, st.floats(0, 1), st.integers(1, 3))
 def test_lazy_equals_naive_pick_for_pick(kernels, losses, curve, terms, share, threads):
     size, options = max(1, int(share * min(len(losses), 400))), {"method": "greedy", **curve, **terms}

@@ -16,6 +16,9 @@ from rankcore._kernels.reference import ReferenceKernels
 from rankcore._kernels.summary import normalise
 from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Job
+from rankcore._methods.candidates import CandidatePool
+from rankcore._methods.leverage import draw_by_mass
+from rankcore._methods.sampling import chance_per_mass, pareto_keys
 from rankcore._methods.subspace import leverage_scores, principal_axes
 from rankcore._util.progress import Progress
 from tests.support.solvers import SOLVERS, each_solver
@@ -75,8 +78,8 @@ def test_gram_has_the_same_bits_on_any_threads_and_instruction_set(kernels, shap
 def test_greedy_loops_match_the_reference(kernels, loop, rows, dimensions, seed, tied):
     features, count = np.random.default_rng(seed).standard_normal((rows, dimensions), np.float32), min(rows, 50)
     features = features.round() if tied else features
-    picks = getattr(kernels, loop)(features, count)
-    np.testing.assert_array_equal(picks, getattr(ReferenceKernels, loop)(features, count))
+    arguments = (features, count) if loop == "volume_selection" else (features, seed % 3 * np.ones(dimensions), count)
+    np.testing.assert_array_equal(getattr(kernels, loop)(*arguments), getattr(ReferenceKernels, loop)(*arguments))
 
 
 @each_solver
@@ -166,6 +169,59 @@ def test_herding_from_a_pool_matches_the_margins_of_all_rows():
     assert np.linalg.norm(rows[chosen].mean(0) - rows.mean(0)) < uniform_error / 10
 
 
+@pytest.mark.parametrize("goal", ["herding", "volume", "regression"])
+def test_each_part_of_a_pool_goes_on_from_the_picks_before_it(goal):
+    features, target = np.random.default_rng(0).standard_normal((62, 4), np.float32), np.eye(4)[0]
+    job, pool = Job(None, 12, True, 0, cpu_kernels(), Progress(False)), CandidatePool(62, parts=3)
+
+    def value(subset):
+        rows = features[subset].astype(np.float64)
+        gram = np.eye(4) + rows.T @ rows
+        if goal == "regression":
+            # A row that would need a negative weight counts against the subset.
+            before = np.linalg.solve(gram - np.outer(rows[-1], rows[-1]), target)
+            return np.sign(rows[-1] @ before) * target @ (before - np.linalg.solve(gram, target))
+        return np.linalg.det(gram) if goal == "volume" else -np.linalg.norm(rows.sum(0))
+
+    expected = []
+    for part in [range(20)] * 3 + [range(20, 41)] * 4 + [range(41, 62)] * 5:
+        expected.append(max(set(part) - set(expected), key=lambda row: value([*expected, row])))
+    found = (
+        pool.herd(job, features)
+        if goal == "herding"
+        else pool.span(job, features, None if goal == "volume" else target)
+    )
+    assert list(found) == expected
+
+
+def test_work_grows_in_proportion_to_the_size():
+    view = MatrixView(np.broadcast_to(0, (10**7, 24)))
+    for size in 10_000, 100_000, 1_000_000:
+        pool = CandidatePool.checked("herding", view, size, None)
+        assert pool.rows >= 2 * size
+        assert pool.rows / pool.parts < 8192
+    assert CandidatePool.checked("herding", view, 10_000, 20_000).parts == 1
+
+
+def test_a_pool_in_parts_does_nearly_as_well_as_the_whole():
+    losses, size = cross_entropies(20_000, 12), 10_000
+    rows = centred(losses)
+    herded = rankcore.select(losses, size, method="herding").indices
+    assert np.linalg.norm(rows[herded].mean(0) - rows.mean(0)) < np.sqrt(rows.var(0).sum() / size) / 30
+    cut, whole = (rows[rankcore.select(losses, size, method="dpp", pool=pool).indices] for pool in (None, 20_000))
+    np.testing.assert_allclose(*(np.linalg.eigvalsh(each.T @ each)[1:] for each in (cut, whole)), rtol=0.01)
+
+
+@pytest.mark.parametrize("size", [1, 2, 40, 900])
+def test_a_draw_by_mass_takes_the_lowest_of_all_keys(size):
+    masses = np.random.default_rng(0).pareto(1.5, 1000).astype(np.float32) + 0.1
+    job, factor = Job(None, size, True, 0, None, Progress(False)), chance_per_mass(masses, masses.sum(dtype="f8"), size)
+    for seed in range(200):
+        keys = pareto_keys(np.random.default_rng(seed).random(1000), np.minimum(masses.astype(float) * factor, 1))
+        rows = draw_by_mass(job, masses, size, np.random.default_rng(seed))[0]
+        np.testing.assert_array_equal(rows, np.sort(keys.argsort()[:size]))
+
+
 @each_solver
 def test_the_seed_breaks_ties(options):
     first, second = draws(np.tile([0.0, 1.0, 1.0], (500, 1)), 20, 2, **options)
@@ -187,8 +243,9 @@ def test_options_survive_a_file(tmp_path):
         (8, 5, {"method": "dpp", "mode": "sample", "pool": 9}, "does not use the option 'pool'"),
         (8, 5, {"method": "leverage", "pool": 9}, "does not use the option 'pool'"),
         (8, 5, {"method": "herding", "pool": 4}, "pool must be from 5"),
+        (8, 10**6, {"method": "herding", "pool": 10**6}, "lower size"),
         (8, 5, {"method": "herding", "pool": 10**9}, "set pool to 33,554,432 or less"),
-        (64, 10**6, {"method": "dpp"}, "lower size"),
+        (64, 10**7, {"method": "dpp"}, "lower size"),
         (1025, 5, {"method": "dpp"}, "at most 1,024"),
         (1025, 5, {"method": "leverage"}, "at most 1,024"),
     ],
@@ -203,8 +260,8 @@ def test_refusals_come_before_any_pass(probes, size, options, message):
     [
         "kernels.centred_gram(wide)",
         "kernels.squared_lengths(wide, np.eye(1000))",
-        "rankcore.select(rng.random((300_000, 16)), 200_000, method='dpp')",
-        "rankcore.select(rng.random((300_000, 16)), 200_000, method='herding')",
+        "rankcore.select(rng.random((300_000, 16)), 200_000, method='dpp', pool=300_000)",
+        "rankcore.select(rng.random((300_000, 16)), 200_000, method='herding', pool=300_000)",
     ],
 )
 @pytest.mark.slow

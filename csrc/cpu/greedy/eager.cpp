@@ -10,10 +10,10 @@ namespace {
 // Picks the best of `sample` draws from the free rows, or of them all where they are no more than that.
 void pick_from_samples(Search& search, int64_t sample) {
   Team& team = search.context.team;
-  std::vector<int64_t> free;
+  std::vector<uint32_t> free;
   free.reserve(search.scorer.rows());
   for (int64_t row = 0; row < search.scorer.rows(); ++row) {
-    if (search.allows(row)) free.push_back(row);
+    if (search.allows(row)) free.push_back(static_cast<uint32_t>(row));
   }
   const int64_t task_rows = search.scorer.task_rows();
   const PerMember<int64_t> positions(team, task_rows), rows(team, task_rows);
@@ -29,14 +29,16 @@ void pick_from_samples(Search& search, int64_t sample) {
       const RowSet drawn = blocks[block];
       for (int64_t k = 0; k < drawn.count; ++k) {
         positions[member][k] = sample < left ? drawn_position(search.ties, draws + drawn[k], left) : drawn[k];
-        rows[member][k] = free[positions[member][k]];
+        __builtin_prefetch(&free[positions[member][k]]);
       }
+      for (int64_t k = 0; k < drawn.count; ++k) rows[member][k] = free[positions[member][k]];
       const bool screened = search.scorer.screens();
       if (screened) search.merit_bounds({0, drawn.count, rows[member]}, bounds[member], member);
       for (int64_t k = 0; k < drawn.count; ++k) {
-        if (screened && bounds[member][k] < best[member]->merit) continue;
-        const Entry entry{search.merit(rows[member][k], member), static_cast<uint32_t>(rows[member][k]),
-                          static_cast<uint32_t>(positions[member][k])};
+        Entry entry{screened ? bounds[member][k] : INFINITY, static_cast<uint32_t>(rows[member][k]),
+                    static_cast<uint32_t>(positions[member][k])};
+        if (weaker(entry, *best[member])) continue;
+        entry.merit = search.merit(entry.row, member);
         *best[member] = std::max(*best[member], entry, weaker);
       }
     });

@@ -15,7 +15,7 @@ class DenseScorer : public Scorer {
         matrix_(matrix),
         vote_error_(vote_error),
         scratch_(context.team, scratch_floats(matrix)) {
-    screens_ = screenable(terms.curve);
+    screens_ = screenable(terms.curve) || terms.curve.shape == Shape::hinge;
     std::vector<bool> used(terms_.values(), terms.rank() > 0);
     for (int term = 0; term < terms.count(); ++term) used[terms.first[term]] = used[terms.second[term]] = true;
     for (int column = 0; column < matrix.columns; ++column) {
@@ -59,6 +59,7 @@ class DenseScorer : public Scorer {
   }
 
   double slack(const Tallies& tallies) const {
+    if (curve().shape == Shape::hinge) return 2 * vote_error_;  // For each vote, with its own rounding.
     return with_form(curve(), [&](auto form) {
       double sum = 0;
       for (int at = 0; at < form.kSides * terms_.count; ++at) {

@@ -6,11 +6,13 @@
 namespace rankcore {
 namespace {
 
+constexpr int64_t kPrefetchBytes = 8192;
+
 template <class Cell>
 class CyclicSum {
  public:
-  // Adds cells[k] to sums[k % period].
-  void add(const Cell* cells, int64_t count, int64_t period, double* sums) {
+  // Adds cells[k] to sums[k % period]. Meanwhile prefetches as many bytes from `ahead` on.
+  void add(const Cell* cells, int64_t count, int64_t period, double* sums, const char* ahead) {
     const int64_t whole = count / period * period;
     Vector low[kVectors], high[kVectors];
     for (int v = 0; v < kVectors; ++v) low[v] = low_[v], high[v] = high_[v];
@@ -18,9 +20,14 @@ class CyclicSum {
       Doubles total[kTileRows / kDoubleWidth];
       for (int p = 0; p < kTileRows / kDoubleWidth; ++p) total[p] = widen(sums + start + p * kDoubleWidth);
       for (int64_t k = start; k < whole; k += period) {
-        for (int p = 0; p < kTileRows / kDoubleWidth; ++p) total[p] += widen(cells + k + p * kDoubleWidth);
+        for (size_t at = 0; at < kTileRows * sizeof(Cell); at += 64) __builtin_prefetch(ahead + k * sizeof(Cell) + at);
         for (int v = 0; v < kVectors; ++v) {
-          const Vector values = read_as<Vector>(cells + k + v * kLanes);
+          const Vector values = read_once<Vector>(cells + k + v * kLanes);
+          if constexpr (sizeof(Cell) == sizeof(double)) {
+            total[v] += values;
+          } else {
+            for (int p = 2 * v; p < 2 * v + 2; ++p) total[p] += widen(cells + k + p * kDoubleWidth);
+          }
           low[v] = lesser(low[v], values);
           high[v] = greater(high[v], values);
         }
@@ -72,13 +79,15 @@ ValueRange sum_columns_as(const Matrix& matrix, RowSet rows, double* sums, float
   CyclicSum<Cell> sum;
 
   if (column_major(matrix)) {
-    constexpr int64_t kRun = 2048;
+    constexpr int64_t kRun = 1024;
     for (int column = 0; column < columns; ++column) {
       memset(partials, 0, kTileRows * sizeof(double));
       for (int64_t row = rows.first; row < end; row += kRun) {
         const int64_t count = lesser(kRun, end - row);
+        const char* ahead = row + kRun < end ? matrix.address(row + kRun, column)
+                                             : matrix.address(rows.first, lesser(column + 1, columns - 1));
         sum.add(decode(matrix, matrix.address(row, column), matrix.row_stride, count, staged), count, kTileRows,
-                partials);
+                partials, ahead);
       }
       sums[column] = sum_of_partials(partials, 1);
     }
@@ -98,7 +107,7 @@ ValueRange sum_columns_as(const Matrix& matrix, RowSet rows, double* sums, float
         if (decoded != target) memcpy(target, decoded, columns * sizeof(Cell));
       }
     }
-    sum.add(cells, count * columns, kTileRows * columns, partials);
+    sum.add(cells, count * columns, kTileRows * columns, partials, matrix.address(row, 0) + kPrefetchBytes);
   }
   for (int column = 0; column < columns; ++column) sums[column] = sum_of_partials(partials + column, columns);
   return sum.range();
@@ -110,17 +119,16 @@ class ByteSum {
   static constexpr int kLanes = sizeof(Floats);
   static constexpr int kMostRows = 256 * kLanes;  // More could overflow.
 
-  // Adds cells[k] to sums[k % columns], for at most kMostRows rows.
-  void add(const char* cells, int64_t count, int columns, double* sums, float* scratch) {
+  // Adds cells[k] to sums[k % columns], for at most kMostRows rows. Meanwhile prefetches from `ahead` on.
+  void add(const char* cells, int64_t count, int columns, double* sums, float* scratch, const char* ahead) {
     const int64_t period = int64_t{kLanes} * columns, whole = count / period * period;
     auto* partials = reinterpret_cast<Words*>(scratch);  // Of each vector's even bytes, and of its odd ones.
     memset(partials, 0, 2 * period);
     Bytes low = low_, high = high_;
     for (int64_t start = 0; start < whole; start += period) {
       for (int v = 0; v < columns; ++v) {
-        const char* at = cells + start + v * kLanes;
-        __builtin_prefetch(at + 4096);
-        const Bytes bytes = read_as<Bytes>(at);
+        __builtin_prefetch(ahead + start + v * kLanes);
+        const Bytes bytes = read_as<Bytes>(cells + start + v * kLanes);
         partials[2 * v] += reinterpret_cast<Words>(bytes) & 255;
         partials[2 * v + 1] += reinterpret_cast<Words>(bytes) >> 8;
         low = lesser(low, bytes);
@@ -132,9 +140,15 @@ class ByteSum {
       sums[column] += value;
       column = column + 1 < columns ? column + 1 : 0;
     };
-    for (int v = 0; v < columns; ++v) {
-      for (int lane = 0; lane < kLanes / 2; ++lane)
-        add_next(partials[2 * v][lane]), add_next(partials[2 * v + 1][lane]);
+    if (columns == 1) {
+      int total = 0;
+      for (int lane = 0; lane < kLanes / 2; ++lane) total += partials[0][lane] + partials[1][lane];
+      add_next(total);
+    } else {
+      for (int v = 0; v < columns; ++v) {
+        for (int lane = 0; lane < kLanes / 2; ++lane)
+          add_next(partials[2 * v][lane]), add_next(partials[2 * v + 1][lane]);
+      }
     }
     for (int64_t k = whole; k < count; ++k) {
       const auto value = read_as<uint8_t>(cells + k);
@@ -167,7 +181,9 @@ ValueRange sum_byte_columns(const Matrix& matrix, RowSet rows, double* sums, flo
   for (int first = 0; first < matrix.columns; first += width) {
     for (int64_t position = 0; position < rows.count; position += ByteSum::kMostRows) {
       const RowSet run = rows.part(position, ByteSum::kMostRows);
-      sum.add(matrix.address(run.first, first), run.count * width, width, sums + first, scratch);
+      const char* cells = matrix.address(run.first, first);
+      const char* ahead = cells + (first + width < matrix.columns ? matrix.column_stride : kPrefetchBytes);
+      sum.add(cells, run.count * width, width, sums + first, scratch, ahead);
     }
   }
   return sum.range();

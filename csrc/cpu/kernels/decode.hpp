@@ -21,6 +21,34 @@ RANKCORE_INLINE void convert(const char* source, int64_t count, Half, float* __r
   for (; k < count; ++k) out[k] = Half{read_as<uint16_t>(source + 2 * k)};
 }
 
+// A tile's worth of cells that abut.
+template <class Stored>
+RANKCORE_INLINE Lanes load_lanes(const char* source, Stored stored) {
+  float cells[kTileRows];
+  convert(source, kTileRows, stored, cells);
+  return Lanes::load(cells);
+}
+
+RANKCORE_INLINE Lanes load_lanes(const char* source, float) {
+  return Lanes::load(reinterpret_cast<const float*>(source));
+}
+
+#if defined(__AVX2__)
+// The compiler would widen bytes in short vectors, whose stores a long load must then wait for.
+RANKCORE_INLINE Lanes load_lanes(const char* source, uint8_t) {
+  Lanes lanes;
+  for (int p = 0; p < Lanes::kParts; ++p) {
+#if defined(__AVX512F__)
+    const auto words = _mm512_maskz_cvtepu8_epi32(0xFFFF, read_as<__m128i>(source));
+#else
+    const auto words = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(read_as<int64_t>(source + p * kWidth)));
+#endif
+    lanes.part[p] = __builtin_convertvector(reinterpret_cast<Ints>(words), Floats);
+  }
+  return lanes;
+}
+#endif
+
 template <class Out>
 RANKCORE_INLINE bool stored_as(const Matrix& matrix, int64_t stride) {
   return matrix.dtype == (sizeof(Out) == 4 ? Dtype::f32 : Dtype::f64) && stride == sizeof(Out) && matrix.depth == 1;

@@ -88,8 +88,12 @@ void update_tallies_as(const Terms& terms, const Tallies& tallies, const RowValu
       write_to(tallies.total + at, total);
       write_to(tallies.base + at, foothold.base);
       write_to(tallies.extra + at, foothold.extra);
-      store_narrowed(tallies.single_base + at, screening_base<F::kConcave, ExactMath>(foothold.base));
-      store_narrowed(tallies.single_extra + at, foothold.extra);
+      const auto single =
+          F::kShape == Shape::hinge
+              ? hinge_screening_foothold<ExactMath>(total, terms.curve)
+              : Foothold<Doubles>{screening_base<F::kConcave, ExactMath>(foothold.base), foothold.extra};
+      store_narrowed(tallies.single_base + at, single.base);
+      store_narrowed(tallies.single_extra + at, single.extra);
     }
   }
 }
@@ -109,6 +113,41 @@ void project_tile(const Terms& terms, float* tile) {
   }
 }
 
+RANKCORE_INLINE Lanes tile_votes(const Terms& terms, const float* tile, int term) {
+  return Lanes::load(tile + terms.second[term] * int64_t{kTileRows}) -
+         Lanes::load(tile + terms.first[term] * int64_t{kTileRows});
+}
+
+// The slack is added to each vote and not to the sum. So once every term is at its ceiling, a row that keeps them all
+// there has a bound of exactly zero, and the many such rows are told apart by their ties' order alone.
+Lanes screen_hinge(const Terms& terms, const Tallies& tallies, const float* tile, float slack, Prefetches upcoming) {
+  constexpr int kChains = kWidth >= 8 ? kWidth / 4 : 1;  // Enough separate sums to hide an addition's latency.
+  Floats sums[kChains][Lanes::kParts] = {}, magnitudes[kChains][Lanes::kParts] = {};
+  const int lines_per_group = static_cast<int>(ceil_div(upcoming.end - upcoming.next, terms.count / kTermGroup));
+  for (int group = 0; group < terms.count; group += kTermGroup) {
+    upcoming.issue(lines_per_group);
+#pragma GCC unroll 8
+    for (int k = 0; k < kTermGroup; ++k) {
+      const int term = group + k;
+      const Lanes gains = lesser(tile_votes(terms, tile, term) + (Lanes(tallies.single_extra[term]) + Lanes(slack)),
+                                 Lanes(tallies.single_base[term]));
+      const Floats weight = terms.single_weight[term] - Floats{};
+      for (int p = 0; p < Lanes::kParts; ++p) {
+        Floats &sum = sums[k % kChains][p], &magnitude = magnitudes[k % kChains][p];
+        sum = multiply_add(weight, gains.part[p], sum);
+        magnitude = multiply_add(weight, ScreeningMath::magnitude(gains.part[p]), magnitude);
+      }
+    }
+  }
+  Lanes bounds(0.0f);
+  for (int chain = 0; chain < kChains; ++chain) {
+    for (int p = 0; p < Lanes::kParts; ++p) {
+      bounds.part[p] += sums[chain][p] + magnitudes[chain][p] * hinge_screening_error(terms.count);
+    }
+  }
+  return bounds;
+}
+
 template <class F>
 Lanes screen_tile(const Terms& terms, const Tallies& tallies, const float* tile, Prefetches upcoming) {
   Lanes sum(0.0f);
@@ -121,8 +160,7 @@ Lanes screen_tile(const Terms& terms, const Tallies& tallies, const float* tile,
         return Foothold<Floats>{tallies.single_base[at] - Floats{}, tallies.single_extra[at] - Floats{}};
       };
       const Foothold<Floats> positive = side(term), negative = side(other_side + term);
-      const Lanes votes = Lanes::load(tile + terms.second[term] * int64_t{kTileRows}) -
-                          Lanes::load(tile + terms.first[term] * int64_t{kTileRows});
+      const Lanes votes = tile_votes(terms, tile, term);
       for (int p = 0; p < Lanes::kParts; ++p) {
         const Floats gain =
             term_gain<F::kShape, F::kConcave, ScreeningMath>(votes.part[p], positive, negative, terms.curve);
@@ -143,7 +181,9 @@ RANKCORE_INLINE void load_values(const Terms& terms, TileLoader& loader, int64_t
 RANKCORE_INLINE Lanes tile_bounds(const Terms& terms, const Tallies& tallies, const float* tile, float slack,
                                   Prefetches upcoming) {
   const auto screen = with_form(terms.curve, [](auto form) { return &screen_tile<decltype(form)>; });
-  const Lanes sum = (screen(terms, tallies, tile, upcoming) + Lanes(slack)) * Lanes(screening_factor(terms.count));
+  const Lanes sum = terms.curve.shape == Shape::hinge ? screen_hinge(terms, tallies, tile, slack, upcoming)
+                                                      : (screen(terms, tallies, tile, upcoming) + Lanes(slack)) *
+                                                            Lanes(screening_factor(terms.count));
   return lesser(sum, Lanes(__builtin_inff()));  // An overflow's NaN bounds nothing.
 }
 
@@ -154,11 +194,7 @@ void screen_gains(const Terms& terms, const Tallies& tallies, const Matrix& matr
   for (int64_t position = 0; position < rows.count; position += kTileRows) {
     load_values(terms, loader, position, scratch);
     const LaneValues result = tile_bounds(terms, tallies, scratch, slack, loader.upcoming(position + kTileRows, lines));
-    if (position + kTileRows <= rows.count) {
-      memcpy(bounds + position, result.at, sizeof result.at);
-    } else {
-      memcpy(bounds + position, result.at, (rows.count - position) * sizeof(float));
-    }
+    store_first(bounds + position, result.at, rows.count - position);
   }
 }
 

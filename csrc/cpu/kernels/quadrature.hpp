@@ -18,9 +18,8 @@ void profile_rows(const Matrix& matrix, RowSet rows, const int* best_first, floa
     const auto row = profile_tile(loader.load(position), best_first, matrix.columns);
     const LaneValues fields[kProfileFields] = {row.difficulty, row.spread,  row.frontier,
                                                row.unsolved,   row.leaders, row.leader_spread};
-    const int64_t count = lesser<int64_t>(kTileRows, rows.count - position);
     for (int field = 0; field < kProfileFields; ++field) {
-      memcpy(profiles + field * stride + position, fields[field].at, count * sizeof(float));
+      store_first(profiles + field * stride + position, fields[field].at, rows.count - position);
     }
   }
 }

@@ -42,6 +42,16 @@ RANKCORE_INLINE void write_to(void* target, T value) {
   memcpy(target, &value, sizeof value);
 }
 
+// GCC would load the vector again for each use, and with AVX-512 each unaligned load spans two cache lines.
+template <class Vector>
+RANKCORE_INLINE Vector read_once(const void* source) {
+  Vector value = read_as<Vector>(source);
+#if defined(__AVX512F__)
+  asm("" : "+v"(value));
+#endif
+  return value;
+}
+
 RANKCORE_INLINE Floats vector_root(Floats x) {
 #if defined(__AVX512F__)
   return _mm512_maskz_sqrt_ps(0xFFFF, x);
@@ -196,6 +206,15 @@ struct LaneValues {
   alignas(64) float at[kTileRows];
   RANKCORE_INLINE LaneValues(const Lanes& lanes) { lanes.store(at); }
 };
+
+// Copies a tile's values, or only `count` where that is fewer. A copy of fixed length needs no call.
+RANKCORE_INLINE void store_first(float* target, const float* values, int64_t count) {
+  if (count >= kTileRows) {
+    memcpy(target, values, kTileRows * sizeof(float));
+  } else {
+    memcpy(target, values, count * sizeof(float));
+  }
+}
 
 using rankcore::greater;
 using rankcore::lesser;

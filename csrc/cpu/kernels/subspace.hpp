@@ -8,78 +8,107 @@ namespace {
 
 constexpr int kDoubleParts = kTileRows / kDoubleWidth;
 
-// Writes a tile, less each row's mean, in the same layout.
-RANKCORE_INLINE void centre_tile(const float* tile, int columns, double* centred) {
-  for (int lane = 0; lane < kTileRows; lane += kDoubleWidth) {
-    Doubles mean{};
-    for (int k = 0; k < columns; ++k) mean += widen(tile + k * kTileRows + lane);
-    mean /= static_cast<double>(columns);
-    for (int at = lane; at < columns * kTileRows; at += kTileRows) write_to(centred + at, widen(tile + at) - mean);
+// Writes a tile, less each row's mean. Its columns are `stride` apart.
+RANKCORE_INLINE void centre_tile(const float* tile, int columns, double* centred, int stride) {
+  Doubles means[kDoubleParts] = {};
+  for (int k = 0; k < columns; ++k) {
+    for (int p = 0; p < kDoubleParts; ++p) means[p] += widen(tile + k * kTileRows + p * kDoubleWidth);
+  }
+  for (auto& mean : means) mean /= static_cast<double>(columns);
+  for (int k = 0; k < columns; ++k) {
+    for (int p = 0; p < kDoubleParts; ++p) {
+      write_to(centred + k * stride + p * kDoubleWidth, widen(tile + k * kTileRows + p * kDoubleWidth) - means[p]);
+    }
   }
 }
 
-// Adds the outer products of `count` rows to the lower triangle. Vectors run along the columns, so that each entry is
-// summed in row order at any width.
-RANKCORE_INLINE void add_outer_products(const double* rows, int count, int columns, int stride, double* gram) {
-  for (int i = 0; i < columns; i += 4) {
-    for (int j = 0; j < i + 4; j += 2 * kDoubleWidth) {
-      Doubles sums[4][2] = {};
-      for (const double* row = rows; row < rows + count * stride; row += stride) {
-        const Doubles left = widen(row + j), right = widen(row + j + kDoubleWidth);
-        for (int k = 0; k < 4; ++k) sums[k][0] += left * row[i + k], sums[k][1] += right * row[i + k];
-      }
-      for (int k = 0; k < 4; ++k) {
-        for (int half = 0; half < 2; ++half) {
-          double* entries = gram + (i + k) * stride + j + half * kDoubleWidth;
-          write_to(entries, widen(entries) + sums[k][half]);
+// An inner product is summed in this many interleaved parts on every instruction set.
+constexpr int kProductLanes = 8, kProductParts = kProductLanes / kDoubleWidth;
+
+// Adds the upper half of the lanes to the lower, until one is left.
+RANKCORE_INLINE double folded(const double (&lanes)[kProductLanes]) {
+  using Pair = double __attribute__((vector_size(16)));
+  const auto pair = [&](int at) { return read_as<Pair>(lanes + at); };
+  const Pair sums = (pair(0) + pair(4)) + (pair(2) + pair(6));
+  return sums[0] + sums[1];
+}
+
+// Adds the inner products of columns of `count` rows to the lower triangle, in blocks that fill the registers.
+// Meanwhile prefetches the next rows, or memory would stand idle.
+RANKCORE_INLINE void add_inner_products(const double* cells, int count, int columns, double* gram, ByteRun next) {
+  constexpr int kHeight = kGramBlock, kBreadth = kWidth == 16 ? kGramBlock : kGramBlock / 2;
+  const int stride = gram_side(columns);
+  for (int i = 0; i < columns; i += kHeight) {
+    for (int j = 0; j < i + kHeight; j += kBreadth) {
+      alignas(64) double lanes[kHeight * kBreadth][kProductLanes];
+      for (int part = 0; part < kProductParts; ++part) {
+        Doubles sums[kHeight * kBreadth] = {};
+        const double *left = cells + i * kGramColumnStride, *right = cells + j * kGramColumnStride;
+        for (int row = part * kDoubleWidth; row < count; row += kProductLanes) {
+          next.prefetch_line();
+#pragma GCC unroll 16
+          for (int k = 0; k < kHeight * kBreadth; ++k) {
+            sums[k] += widen(left + k / kBreadth * kGramColumnStride + row) *
+                       widen(right + k % kBreadth * kGramColumnStride + row);
+          }
         }
+#pragma GCC unroll 16
+        for (int k = 0; k < kHeight * kBreadth; ++k) write_to(lanes[k] + part * kDoubleWidth, sums[k]);
+      }
+#pragma GCC unroll 16
+      for (int k = 0; k < kHeight * kBreadth; ++k) {
+        gram[(i + k / kBreadth) * stride + j + k % kBreadth] += folded(lanes[k]);
       }
     }
   }
 }
 
 void add_gram(const Matrix& matrix, RowSet rows, double* gram, float* scratch, double* work) {
-  const int columns = matrix.columns, stride = gram_stride(columns);
+  const int columns = matrix.columns;
   TileLoader loader(matrix, rows, scratch);
-  double* const centred = work + kGramRows * stride;
-  memset(work, 0, sizeof(double) * kGramRows * stride);
+  memset(work + columns * kGramColumnStride, 0, sizeof(double) * (gram_side(columns) - columns) * kGramColumnStride);
   for (int64_t start = 0; start < rows.count; start += kGramRows) {
     const int count = static_cast<int>(lesser<int64_t>(kGramRows, rows.count - start));
     for (int first = 0; first < count; first += kTileRows) {
-      centre_tile(loader.load(start + first), columns, centred);
-      for (int k = 0; k < columns; ++k) {
-        for (int lane = 0; lane < kTileRows; ++lane) work[(first + lane) * stride + k] = centred[k * kTileRows + lane];
-      }
+      centre_tile(loader.load(start + first), columns, work + first, kGramColumnStride);
     }
-    add_outer_products(work, count, columns, stride, gram);
+    // The lanes past the end repeat the last row.
+    for (int row = count; row % kProductLanes; ++row) {
+      for (int k = 0; k < columns; ++k) work[k * kGramColumnStride + row] = 0;
+    }
+    add_inner_products(work, count, columns, gram, loader.bytes(start + kGramRows, kGramRows));
+  }
+}
+
+// Adds the squares of `kRows` rows of the factor times a tile. They share each load, and are zero before `first`.
+template <int kRows>
+RANKCORE_INLINE void add_squares(const double* factor, int first, int columns, const double* tile, Doubles* total) {
+  Doubles sums[kRows][kDoubleParts] = {};
+  for (int k = first; k < columns; ++k) {
+    for (int p = 0; p < kDoubleParts; ++p) {
+      const Doubles cells = widen(tile + k * kTileRows + p * kDoubleWidth);
+      for (int i = 0; i < kRows; ++i) sums[i][p] += cells * factor[(first + i) * columns + k];
+    }
+  }
+  for (int i = 0; i < kRows; ++i) {
+    for (int p = 0; p < kDoubleParts; ++p) total[p] += sums[i][p] * sums[i][p];
   }
 }
 
 void squared_lengths(const Matrix& matrix, RowSet rows, const double* factor, int rank, float* lengths, float* scratch,
                      double* centred) {
+  constexpr int kRows = kWidth / 4;
   const int columns = matrix.columns;
   TileLoader loader(matrix, rows, scratch);
   for (int64_t position = 0; position < rows.count; position += kTileRows) {
-    centre_tile(loader.load(position), columns, centred);
+    centre_tile(loader.load(position), columns, centred, kTileRows);
     Doubles total[kDoubleParts] = {};
-    for (int i = 0; i < rank; i += 2) {  // Two rows of the factor share each load.
-      const bool paired = i + 1 < rank;
-      const double *upper = factor + i * columns, *lower = upper + paired * columns;
-      Doubles first[kDoubleParts] = {}, second[kDoubleParts] = {};
-      for (int k = i; k < columns; ++k) {
-        for (int p = 0; p < kDoubleParts; ++p) {
-          const Doubles cells = widen(centred + k * kTileRows + p * kDoubleWidth);
-          first[p] += cells * upper[k], second[p] += cells * lower[k];
-        }
-      }
-      for (int p = 0; p < kDoubleParts; ++p) {
-        total[p] += first[p] * first[p];
-        if (paired) total[p] += second[p] * second[p];
-      }
-    }
-    for (int lane = 0; lane < lesser<int64_t>(kTileRows, rows.count - position); ++lane) {
-      lengths[position + lane] = static_cast<float>(total[lane / kDoubleWidth][lane % kDoubleWidth]);
-    }
+    int first = 0;
+    for (; first + kRows <= rank; first += kRows) add_squares<kRows>(factor, first, columns, centred, total);
+    for (; first < rank; ++first) add_squares<1>(factor, first, columns, centred, total);
+    float narrowed[kTileRows];
+    for (int p = 0; p < kDoubleParts; ++p) store_narrowed(narrowed + p * kDoubleWidth, total[p]);
+    store_first(lengths + position, narrowed, rows.count - position);
   }
 }
 

@@ -18,6 +18,17 @@ struct Prefetches {
   }
 };
 
+// The same for consecutive lines.
+struct ByteRun {
+  const char* next;
+  int64_t left;
+
+  RANKCORE_INLINE void prefetch_line() {
+    if (left > 0) __builtin_prefetch(next, 0, 2);
+    next += 64, left -= 64;
+  }
+};
+
 class TileLoader {
  public:
   // The tile starts the scratch memory, with room for `tile_columns` where that is more than the matrix has.
@@ -74,6 +85,13 @@ class TileLoader {
     return {lines, end};
   }
 
+  // The memory of at most `count` rows from this position on, if it is all in one piece.
+  ByteRun bytes(int64_t position, int64_t count) const {
+    const bool in_one_piece = !rows_.listed && rows_abut(matrix_);
+    return {matrix_.address(row_at(position), 0),
+            in_one_piece ? lesser(count, rows_.count - position) * matrix_.row_stride : 0};
+  }
+
   int64_t row_at(int64_t position) const { return rows_[lesser(position, rows_.count - 1)]; }
 
  private:
@@ -96,12 +114,39 @@ class TileLoader {
   }
 
   void load_columns(int64_t row) {
+    if (matrix_.depth == 1 && with_dtype(matrix_.dtype, [&](auto stored) { return load_dense_columns(row, stored); })) {
+      return;
+    }
     for (int index = 0; index < matrix_.columns; ++index) {
       const char* source = matrix_.address(row, index);
       __builtin_prefetch(source + 4 * kTileRows * matrix_.row_stride);
       const Lanes cells = Lanes::load(floats(source, matrix_.row_stride, kTileRows, staged_));
       (cells * Lanes(scale_) - Lanes(shift_)).store(tile_ + index * kTileRows);
     }
+  }
+
+  // With the type known, a column's cells are converted in a few instructions. Returns false unless they abut.
+  template <class Stored>
+  bool load_dense_columns(int64_t row, Stored stored) {
+    if (matrix_.row_stride != sizeof stored) return false;
+    const Matrix matrix = matrix_;
+    const Lanes scale(scale_), shift(shift_);
+    const bool narrow = narrow_;
+    float* const tile = tile_;
+    for (int index = 0; index < matrix.columns; ++index) {
+      const char* source = matrix.address(row, index);
+      for (size_t at = 0; at < kTileRows * sizeof stored; at += 64) __builtin_prefetch(source + 256 + at);
+      if (narrow) {
+        (load_lanes(source, stored) * scale - shift).store(tile + index * kTileRows);
+        continue;
+      }
+      double wide[kTileRows];
+      convert(source, kTileRows, stored, wide);
+      for (int lane = 0; lane < kTileRows; lane += kDoubleWidth) {
+        store_narrowed(tile + index * kTileRows + lane, widen(wide + lane) * matrix.scale - matrix.shift);
+      }
+    }
+    return true;
   }
 
   // Transposes words of four bytes, and widens them afterwards: a quarter of the shuffles, and no staging.

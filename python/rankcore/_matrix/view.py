@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 BLOCK_CELLS = 1 << 19
+CACHED_CELLS = 1 << 17  # Blocks of this size keep their temporaries in the cache.
 # The first pass over shards puts these numbers of `spaced_rows` aside, so they cost no second read.
 SAMPLE_SIZES = SMALL_SAMPLE, LARGE_SAMPLE = 256, 4096
 BAD_LOSS_QUANTILES, BAD_LOSS_CELLS = (0.98, 0.995), 1 << 15
@@ -32,7 +33,11 @@ class MatrixView:
         return int(self.values.shape[1])
 
     def raw_rows(self, indices: NDArray[np.int64] | slice) -> NDArray[np.float64]:
-        rows = np.array(self.values[indices], np.float64, order="C")
+        values = self.values
+        # `take` is three times as fast as an index, but would first copy an array of any other layout whole.
+        plain = isinstance(values, np.ndarray) and values.flags.c_contiguous and values.flags.aligned
+        picked = values.take(indices, axis=0) if plain and not isinstance(indices, slice) else values[indices]
+        rows = np.array(picked, np.float64, order="C")
         return rows if rows.ndim == 2 else rows.mean(2)
 
     def rows(self, indices: NDArray[np.int64] | slice) -> NDArray[np.float64]:

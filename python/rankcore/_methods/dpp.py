@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Choice, Job, Method, check_probes, check_room
-from rankcore._methods.candidates import pool_features, pool_size
+from rankcore._methods.candidates import CandidatePool, pool_features
 from rankcore._methods.leverage import draw_by_mass, leverage_masses
 from rankcore._methods.subspace import centred_rows, leverage_scores, principal_axes
 from rankcore._util.arguments import one_of, real_number
@@ -37,7 +37,7 @@ class Dpp(Method):
         if not MIN_RIDGE <= self.ridge <= MAX_RIDGE:
             raise ValueError(f"ridge must be from {MIN_RIDGE:g} to {MAX_RIDGE:g}, not {self.ridge:g}")
         if one_of("mode", self.mode, ("map", "sample")) == "map":
-            checked = pool_size("dpp", view, size, self.pool)
+            checked = CandidatePool.checked("dpp", view, size, self.pool).rows
             self.pool = None if self.pool is None else checked
         elif self.pool is not None:
             raise ValueError("mode 'sample' draws from all examples, and does not use the option 'pool'")
@@ -52,13 +52,12 @@ class Dpp(Method):
         if self.mode == "sample":
             return _sample(job, axes[:, _draw_axes(eigenvalues / ridge, n, job.size, rng)], rng)
 
-        pool = pool_size("dpp", job.losses, job.size, self.pool)
-        rows = np.arange(n) if pool == n else draw_by_mass(job, leverage_masses(job, axes), pool, rng)[0]
-        rng.shuffle(rows)  # The first of tied rows wins.
+        pool = CandidatePool.checked("dpp", job.losses, job.size, self.pool)
+        rows = np.arange(n) if pool.rows == n else draw_by_mass(job, leverage_masses(job, axes), pool.rows, rng)[0]
+        rng.shuffle(rows)
         features = pool_features(job.losses, rows)
         features /= np.array([math.sqrt(ridge)])  # In float64, where the divisor cannot underflow.
-        job.progress.stage("Picking examples")
-        return Choice(np.sort(rows[job.kernels.volume_selection(features, job.size)]))
+        return Choice(np.sort(rows[pool.span(job, features)]))
 
 
 def _sample(job: Job, axes: NDArray[np.float64], rng: "np.random.Generator") -> Choice:

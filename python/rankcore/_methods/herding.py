@@ -4,7 +4,7 @@ import numpy as np
 
 from rankcore._matrix.view import MatrixView
 from rankcore._methods.base import Choice, Job, Method
-from rankcore._methods.candidates import pool_features, pool_size
+from rankcore._methods.candidates import CandidatePool, pool_features
 
 
 @dataclass
@@ -14,7 +14,7 @@ class Herding(Method):
     pool: int | None = None
 
     def check(self, view: MatrixView, size: int) -> None:
-        checked = pool_size("herding", view, size, self.pool)
+        checked = CandidatePool.checked("herding", view, size, self.pool).rows
         self.pool = None if self.pool is None else checked
 
     def choose(self, job: Job) -> Choice:
@@ -22,9 +22,8 @@ class Herding(Method):
         if job.size == n:
             return Choice(np.arange(n))
         job.progress.stage("Drawing the pool")
-        # In random order, since the first of tied rows wins.
-        rows = np.random.default_rng(job.seed).choice(n, pool_size("herding", losses, job.size, self.pool), False)
+        pool = CandidatePool.checked("herding", losses, job.size, self.pool)
+        rows = np.random.default_rng(job.seed).choice(n, pool.rows, False)
         features = pool_features(losses, rows)
         features -= losses.means - losses.means.mean()
-        job.progress.stage("Picking examples")
-        return Choice(np.sort(rows[job.kernels.herding_selection(features, job.size)]))
+        return Choice(np.sort(rows[pool.herd(job, features)]))

@@ -1,9 +1,11 @@
 """Sampling by leverage scores; docs/solvers.md explains it."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.view import MatrixView
+from rankcore._matrix.view import CACHED_CELLS, MatrixView
 from rankcore._methods.base import Choice, Job, Method, check_probes, check_room
 from rankcore._methods.sampling import chance_per_mass, pareto_keys
 from rankcore._methods.stratified import Stratified
@@ -47,12 +49,28 @@ def draw_by_mass(
     """A Pareto sample of fewer than all rows, in row order, and their chances: in proportion to mass, or else 1."""
     job.progress.stage("Drawing examples")
     # Chances sum to `size` and no mass is below the uniform share, so a lighter row than this cannot be certain.
-    heavy = masses[masses >= UNIFORM_SHARE * len(masses) / size]
+    heavy = masses.compress(masses >= UNIFORM_SHARE * len(masses) / size)
     factor = chance_per_mass(heavy, float(masses.sum(dtype=np.float64)), size)
-    keys = np.empty_like(masses)
-    for block in job.losses.blocks(len(masses)):
-        chances = np.minimum(masses[block].astype(np.float64) * factor, 1)
-        keys[block] = pareto_keys(rng.random(len(chances)), chances)
-        job.progress.report(block.stop / len(masses))
-    rows = np.sort(keys.argpartition(size)[:size])
+    # The sample's highest key is close to 1. Should it be above the cutoff, the same draws are gone through again.
+    cutoff, start = 1 + 6 / math.sqrt(size), rng.bit_generator.state
+    while len((low := _low_keys(job, masses, factor, cutoff, rng))[0]) < size:
+        cutoff, rng.bit_generator.state = 4 * cutoff, start
+    rows = low[0][np.sort(low[1].argpartition(size - 1)[:size])]
     return rows, np.minimum(masses[rows].astype(np.float64) * factor, 1)
+
+
+def _low_keys(
+    job: Job, masses: NDArray[np.float32], factor: float, cutoff: float, rng: "np.random.Generator"
+) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """The rows whose Pareto keys are at most `cutoff`, which is 1 or more, and those keys."""
+    rows, keys = [], []
+    for start in range(0, len(masses), CACHED_CELLS):
+        block = masses[start : start + CACHED_CELLS]
+        draws = rng.random(len(block))
+        # Where draw / chance is above 1, the key is higher still, so most rows need none. The margin covers rounding.
+        near = np.flatnonzero(draws <= block * (1.001 * factor * cutoff))
+        found = pareto_keys(draws[near], np.minimum(block[near].astype(np.float64) * factor, 1))
+        rows.append(start + near[found <= cutoff])
+        keys.append(found[found <= cutoff].astype(np.float32))
+        job.progress.report(start / len(masses))
+    return np.concatenate(rows), np.concatenate(keys)

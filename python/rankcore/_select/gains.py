@@ -97,7 +97,7 @@ class GainTracker:
 
         Args:
             candidates: Row numbers, a mask or a coreset. By default, every row is a candidate.
-            exact: With False, `split` and `aligned` give slightly high bounds, several times faster.
+            exact: With False, all objectives but `absolute` give slightly high bounds, several times faster.
 
         Returns:
             One gain for each candidate, which is 0 for a row in the subset.
@@ -127,7 +127,7 @@ def marginal_gains(
         subset: The rows chosen so far, as row numbers, a mask or a coreset.
         candidates: The rows to try, in the same forms. By default, every row is a candidate.
         size: The subset's final size, by default one more than it has.
-        exact: With False, `split` and `aligned` give slightly high bounds, several times faster.
+        exact: With False, all objectives but `absolute` give slightly high bounds, several times faster.
         **options: The other options of `GainTracker`.
 
     Returns:

@@ -34,12 +34,12 @@ def volume_selection(features: NDArray[np.float32], count: int) -> NDArray[np.in
     return np.array(picks)
 
 
-def herding_selection(features: NDArray[np.float32], count: int) -> NDArray[np.int64]:
-    """Each pick is the row that leaves the sum of the rows taken shortest."""
+def herding_selection(features: NDArray[np.float32], target: NDArray[np.float64], count: int) -> NDArray[np.int64]:
+    """Each pick is the row that leaves the sum of the rows taken closest to `target`."""
     rows = features.astype(np.float64)
     picks: list[int] = []
     for _ in range(count):
-        cut = -rows @ rows[picks].sum(0) - (rows**2).sum(1) / 2
+        cut = rows @ (target - rows[picks].sum(0)) - (rows**2).sum(1) / 2
         picks.append(_first_best(cut * np.abs(cut), picks))
     return np.array(picks)
 

@@ -3,12 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.view import LossMatrix
+from rankcore._matrix.view import CACHED_CELLS, LossMatrix
 
 Floats = NDArray[np.float64]
 
 MAX_PROBES_USED = 128  # More would add little but time, which grows with their square.
-CACHED_CELLS = 1 << 17  # Blocks of this size keep their temporaries in the cache.
 EMPHASIS_POWER = 1.5
 NOISE_LEVEL = 0.7  # A direction with less variance than this times the median direction's is all residual.
 

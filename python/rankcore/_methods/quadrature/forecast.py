@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._matrix.view import CACHED_CELLS
 from rankcore._methods.base import DIFFICULTY, FRONTIER, LEADER_SPREAD, SPREAD, UNSOLVED, Job, RowForecast
-from rankcore._methods.quadrature.factors import CACHED_CELLS, Factors
+from rankcore._methods.quadrature.factors import Factors
 from rankcore._methods.quadrature.lean import Lean
 from rankcore._methods.quadrature.pool import MIN_POOL, NEGLIGIBLE, Pool
 
