@@ -19,9 +19,9 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-
 
 find_package(Threads REQUIRED)
 add_library(rankcore_cpu STATIC
-  csrc/core/balanced_sample.cpp
   csrc/core/metrics.cpp
   csrc/core/ordering.cpp
+  csrc/cpu/balanced_sample.cpp
   csrc/cpu/dispatch.cpp
   csrc/cpu/forward_selection.cpp
   csrc/cpu/greedy/eager.cpp

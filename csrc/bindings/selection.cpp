@@ -1,6 +1,6 @@
 #include "bindings/cpu_kernels.hpp"
 #include "bindings/passes.hpp"
-#include "core/balanced_sample.hpp"
+#include "cpu/balanced_sample.hpp"
 #include "cpu/passes.hpp"
 
 namespace rankcore {
@@ -81,8 +81,8 @@ py::array balanced(const CpuKernels& kernels, const Array<double>& chances, cons
                    uint64_t seed) {
   require(features.ndim() == 2 && features.shape(0) == chances.size(), "features must have a row for each chance");
   return to_array(kernels.run([&](const Context& context) {
-    return balanced_sample(chances.data(), features.data(), chances.size(), static_cast<int>(features.shape(1)), seed,
-                           context.team.monitor());
+    return balanced_sample(context, chances.data(), features.data(), chances.size(),
+                           static_cast<int>(features.shape(1)), seed);
   }));
 }
 

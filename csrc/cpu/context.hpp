@@ -27,6 +27,9 @@ class PerMember {
   std::vector<Buffer<T>> buffers_;
 };
 
+// Listed rows are few and slow to fetch, so their blocks are short.
+constexpr int64_t kListedBlockRows = 512;
+
 // A row set cut into blocks of a fixed size, the last one shorter.
 struct Blocks {
   RowSet rows;

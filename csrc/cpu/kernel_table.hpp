@@ -36,6 +36,26 @@ struct BestRow {
   int64_t row;
 };
 
+// Some probes' losses on some rows, less the first of those probes' loss. A row on which all agree is exactly zero.
+struct Offsets {
+  Matrix matrix;
+  const int* probes;
+  int count;
+};
+
+// The cube method's undecided rows. Arrays over the slots are padded with zeros to `stride`, a whole number of groups.
+constexpr int kCubeSlotGroup = 8;
+constexpr double kCubeZero = 1e-8;  // Far above rounding, and far below what small whole numbers give.
+struct CubeBasis {
+  int totals, stride;
+  double* inverse;  // [total][slot]: turns a row's features into its coordinates in the slots' basis.
+  double* coordinates;
+};
+
+struct CubeRoom {
+  double up, down;
+};
+
 struct KernelTable {
   // Unscaled column sums of a run of rows.
   ValueRange (*sum_columns)(const Matrix&, RowSet, double* sums, float* scratch);
@@ -46,6 +66,23 @@ struct KernelTable {
   // Sets the totals of a run of rows, and returns the number of candidates written.
   int64_t (*scan_pool)(const Matrix&, RowSet, const int* best_first, const PoolRule&, ProfileTotals&, Candidate*,
                        float* scratch);
+
+  // Adds the rows' outer products, each times its share, as `add_gram` does.
+  void (*add_offset_gram)(const Offsets&, RowSet, const double* shares, double* gram, double* work);
+
+  // Writes result r of the k-th row to results[r * stride + k]: the first probe's loss, the sum of the squared offsets
+  // times `emphasis`, and the offsets times each of `count` directions. `work` holds one tile.
+  void (*project_offsets)(const Offsets&, RowSet, const double* emphasis, const double* directions, int count,
+                          double* results, int64_t stride, double* work);
+
+  // Sets the coordinates of a row whose features are 1 and these.
+  void (*find_coordinates)(const CubeBasis&, const int8_t* features);
+
+  // Gives a slot to the row whose coordinates are set.
+  void (*exchange_slot)(const CubeBasis&, int slot);
+
+  // How far that row's chance can rise and fall before one of the slots' chances reaches 0 or 1.
+  CubeRoom (*room_to_move)(const CubeBasis&, const double* chances);
 
   // Applies a rank-one update to a run of rows, and returns the first with the largest gain.
   BestRow (*forward_step)(const ForwardState&, RowSet, const ForwardStep&);

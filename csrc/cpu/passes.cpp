@@ -83,10 +83,10 @@ Summary summarize(const Context& context, const Matrix& matrix, double* block_su
 }
 
 void profile_rows(const Context& context, const Matrix& matrix, RowSet rows, const int* best_first, float* profiles) {
-  const Blocks blocks{rows, kPassBlockRows};
+  const Blocks blocks{rows, kListedBlockRows};
   const PerMember<float> scratch(context.team, scratch_floats(matrix));
   context.team.run_with_progress(blocks.count(), [&](int64_t block, int member) {
-    context.kernels.profile_rows(matrix, blocks[block], best_first, profiles + block * kPassBlockRows, rows.count,
+    context.kernels.profile_rows(matrix, blocks[block], best_first, profiles + block * blocks.size, rows.count,
                                  scratch[member]);
   });
 }

@@ -46,6 +46,26 @@ def test_profiles(kernels, losses, higher_is_better):
     np.testing.assert_allclose(profiles[[0, 1, 2, 4, 5]], expected, rtol=1e-4, atol=1e-6)
 
 
+@given(matrices(max_rows=9000), st.booleans(), st.integers(0, 2**32))
+def test_offsets_match_the_reference_and_have_the_same_bits_on_any_threads(kernels, losses, with_seeds, seed):
+    losses, rng = (
+        np.stack([losses, losses[::-1]]).transpose(1, 2, 0) if with_seeds else losses,
+        np.random.default_rng(seed),
+    )
+    matrix, other = normalise(MatrixView(losses), False, kernels), _native.CpuKernels("baseline", 3, None)
+    probes, rows = (rng.integers(count, size=rng.integers(1, count + 1)) for count in (matrix.probes, len(losses)))
+    directions = rng.standard_normal((seed % 11, len(probes)))
+    for name, numbers in (
+        ("offset_gram", [rng.random(len(rows))]),
+        ("project_offsets", [rng.random(len(probes)), directions]),
+    ):
+        found, same, expected = (
+            getattr(each, name)(matrix, probes, rows, *numbers) for each in (kernels, other, ReferenceKernels)
+        )
+        np.testing.assert_array_equal(found, same)
+        np.testing.assert_allclose(found, expected, atol=1e-12 * np.abs(expected).max())
+
+
 @given(st.integers(1, 3000), st.integers(1, 40), st.integers(0, 2**32))
 def test_each_forward_pick_cuts_the_ridge_residual_most(kernels, rows, dimensions, seed):
     rng = np.random.default_rng(seed)

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/hash.hpp"
+#include "cpu/balanced_sample.hpp"
 #include "cpu/dispatch.hpp"
 #include "cpu/forward_selection.hpp"
 #include "cpu/greedy/search.hpp"
@@ -43,6 +44,13 @@ void digest_passes(const Context& context, const Matrix& matrix, Digest& digest)
   std::vector<float> profiles(kProfileFields * rows.size());
   profile_rows(context, matrix, {0, 4, rows.data()}, order.data(), profiles.data());
   digest.add_all(profiles);
+
+  const Offsets offsets{matrix, order.data(), matrix.columns};
+  const std::vector<double> numbers(5 * matrix.columns, 0.3);
+  std::vector<double> projected(7 * rows.size());
+  project_offsets(context, offsets, {0, 4, rows.data()}, numbers.data(), numbers.data(), 5, projected.data());
+  digest.add_all(projected);
+  digest.add_all(offset_gram(context, offsets, {0, 4, rows.data()}, numbers.data()));
 
   digest.add_all(centred_gram(context, matrix));
   std::vector<double> factor(matrix.columns);
@@ -94,6 +102,9 @@ int main() {
     std::vector<float> features(5000 * 11);
     for (size_t k = 0; k < features.size(); ++k) features[k] = static_cast<float>(row_draw(2, k) - 0.4);
     digest.add_all(forward_selection(context, features.data(), 5000, 11, std::vector<double>(11, 1).data(), 60));
+    std::vector<int8_t> levels(features.size());
+    for (size_t k = 0; k < levels.size(); ++k) levels[k] = static_cast<int8_t>(8 * features[k]);
+    digest.add_all(balanced_sample(context, std::vector<double>(5000, 0.25).data(), levels.data(), 5000, 11, 3));
     std::printf("%s %016" PRIx64 "\n", set.name.c_str(), digest.state);
   }
 }

@@ -66,6 +66,29 @@ RANKCORE_INLINE const Out* decode(const Matrix& matrix, const char* source, int6
   return out;
 }
 
+// Copies a tile's cells one by one to out[k * stride + lane], where the k-th column is `column(k)`. Lanes past the end
+// repeat the last row. The same cells of the next tile are prefetched, which suits every layout.
+template <class Out, class Column>
+RANKCORE_INLINE void gather(const Matrix& shared_matrix, RowSet rows, int64_t position, int count, Column column,
+                            Out* __restrict out, int stride) {
+  const Matrix matrix = shared_matrix;
+  const char* lanes[2 * kTileRows];
+  for (int lane = 0; lane < 2 * kTileRows; ++lane) {
+    lanes[lane] = matrix.address(rows[lesser(position + lane, rows.count - 1)], 0);
+  }
+  with_dtype(matrix.dtype, [&](auto stored) {
+    for (int k = 0; k < count; ++k) {
+      const int64_t offset = column(k) * matrix.column_stride;
+      for (int lane = 0; lane < kTileRows; ++lane) {
+        __builtin_prefetch(lanes[kTileRows + lane] + offset, 0, 2);
+        const char* at = lanes[lane] + offset;
+        out[k * stride + lane] = matrix.depth == 1 ? static_cast<Out>(read_as<decltype(stored)>(at))
+                                                   : static_cast<Out>(matrix.cell<decltype(stored)>(at));
+      }
+    }
+  });
+}
+
 RANKCORE_INLINE int64_t magnitude(int64_t stride) { return stride < 0 ? -stride : stride; }
 
 RANKCORE_INLINE bool column_major(const Matrix& matrix) {

@@ -208,11 +208,12 @@ struct LaneValues {
 };
 
 // Copies a tile's values, or only `count` where that is fewer. A copy of fixed length needs no call.
-RANKCORE_INLINE void store_first(float* target, const float* values, int64_t count) {
+template <class T>
+RANKCORE_INLINE void store_first(T* target, const void* values, int64_t count) {
   if (count >= kTileRows) {
-    memcpy(target, values, kTileRows * sizeof(float));
+    memcpy(target, values, kTileRows * sizeof(T));
   } else {
-    memcpy(target, values, count * sizeof(float));
+    memcpy(target, values, count * sizeof(T));
   }
 }
 

@@ -63,49 +63,64 @@ RANKCORE_INLINE void add_inner_products(const double* cells, int count, int colu
   }
 }
 
-void add_gram(const Matrix& matrix, RowSet rows, double* gram, float* scratch, double* work) {
-  const int columns = matrix.columns;
-  TileLoader loader(matrix, rows, scratch);
+// `fill(position, cells)` writes the tile at a position, with its columns kGramColumnStride apart.
+template <class Fill, class Upcoming>
+RANKCORE_INLINE void add_gram_of(int64_t rows, int columns, double* gram, double* work, Fill fill, Upcoming upcoming) {
   memset(work + columns * kGramColumnStride, 0, sizeof(double) * (gram_side(columns) - columns) * kGramColumnStride);
-  for (int64_t start = 0; start < rows.count; start += kGramRows) {
-    const int count = static_cast<int>(lesser<int64_t>(kGramRows, rows.count - start));
-    for (int first = 0; first < count; first += kTileRows) {
-      centre_tile(loader.load(start + first), columns, work + first, kGramColumnStride);
-    }
+  for (int64_t start = 0; start < rows; start += kGramRows) {
+    const int count = static_cast<int>(lesser<int64_t>(kGramRows, rows - start));
+    for (int first = 0; first < count; first += kTileRows) fill(start + first, work + first);
     // The lanes past the end repeat the last row.
     for (int row = count; row % kProductLanes; ++row) {
       for (int k = 0; k < columns; ++k) work[k * kGramColumnStride + row] = 0;
     }
-    add_inner_products(work, count, columns, gram, loader.bytes(start + kGramRows, kGramRows));
+    add_inner_products(work, count, columns, gram, upcoming(start + kGramRows));
   }
 }
 
-// Adds the squares of `kRows` rows of the factor times a tile. They share each load, and are zero before `first`.
-template <int kRows>
-RANKCORE_INLINE void add_squares(const double* factor, int first, int columns, const double* tile, Doubles* total) {
+void add_gram(const Matrix& matrix, RowSet rows, double* gram, float* scratch, double* work) {
+  TileLoader loader(matrix, rows, scratch);
+  const auto fill = [&](int64_t position, double* cells) {
+    centre_tile(loader.load(position), matrix.columns, cells, kGramColumnStride);
+  };
+  add_gram_of(rows.count, matrix.columns, gram, work, fill,
+              [&](int64_t next) { return loader.bytes(next, kGramRows); });
+}
+
+// A tile times `kRows` rows of a matrix, from column `first` on. Calls `take(row, products)` for each row in turn.
+template <int kRows, class Take>
+RANKCORE_INLINE void multiply_rows(const double* matrix, int row, int first, int columns, const double* tile,
+                                   Take take) {
   Doubles sums[kRows][kDoubleParts] = {};
   for (int k = first; k < columns; ++k) {
     for (int p = 0; p < kDoubleParts; ++p) {
       const Doubles cells = widen(tile + k * kTileRows + p * kDoubleWidth);
-      for (int i = 0; i < kRows; ++i) sums[i][p] += cells * factor[(first + i) * columns + k];
+      for (int i = 0; i < kRows; ++i) sums[i][p] += cells * matrix[(row + i) * columns + k];
     }
   }
-  for (int i = 0; i < kRows; ++i) {
-    for (int p = 0; p < kDoubleParts; ++p) total[p] += sums[i][p] * sums[i][p];
-  }
+  for (int i = 0; i < kRows; ++i) take(row + i, sums[i]);
+}
+
+// Several rows share each load of the tile. The zeros of an upper `triangular` matrix are mostly skipped.
+template <class Take>
+RANKCORE_INLINE void multiply_tile(const double* matrix, int rows, int columns, bool triangular, const double* tile,
+                                   Take take) {
+  constexpr int kRows = kWidth / 4;
+  int row = 0;
+  for (; row + kRows <= rows; row += kRows) multiply_rows<kRows>(matrix, row, triangular * row, columns, tile, take);
+  for (; row < rows; ++row) multiply_rows<1>(matrix, row, triangular * row, columns, tile, take);
 }
 
 void squared_lengths(const Matrix& matrix, RowSet rows, const double* factor, int rank, float* lengths, float* scratch,
                      double* centred) {
-  constexpr int kRows = kWidth / 4;
   const int columns = matrix.columns;
   TileLoader loader(matrix, rows, scratch);
   for (int64_t position = 0; position < rows.count; position += kTileRows) {
     centre_tile(loader.load(position), columns, centred, kTileRows);
     Doubles total[kDoubleParts] = {};
-    int first = 0;
-    for (; first + kRows <= rank; first += kRows) add_squares<kRows>(factor, first, columns, centred, total);
-    for (; first < rank; ++first) add_squares<1>(factor, first, columns, centred, total);
+    multiply_tile(factor, rank, columns, true, centred, [&](int, const Doubles* products) {
+      for (int p = 0; p < kDoubleParts; ++p) total[p] += products[p] * products[p];
+    });
     float narrowed[kTileRows];
     for (int p = 0; p < kDoubleParts; ++p) store_narrowed(narrowed + p * kDoubleWidth, total[p]);
     store_first(lengths + position, narrowed, rows.count - position);

@@ -24,7 +24,8 @@ struct ByteRun {
   int64_t left;
 
   RANKCORE_INLINE void prefetch_line() {
-    if (left > 0) __builtin_prefetch(next, 0, 2);
+    if (left <= 0) return;
+    __builtin_prefetch(next, 0, 2);
     next += 64, left -= 64;
   }
 };
@@ -46,8 +47,9 @@ class TileLoader {
   // The tile that starts at this position in the row set. Lanes past the end repeat the last row.
   const float* load(int64_t position) {
     const bool whole_run = !rows_.listed && position + kTileRows <= rows_.count;
-    if (whole_run && column_major(matrix_)) {
-      load_columns(row_at(position));
+    if (column_major(matrix_)) {
+      const auto load_run = [&](auto stored) { return load_dense_columns(row_at(position), stored); };
+      if (!whole_run || !with_dtype(matrix_.dtype, load_run)) load_scattered_columns(position);
       return tile_;
     }
     const int columns = matrix_.columns;
@@ -113,22 +115,24 @@ class TileLoader {
     return out;
   }
 
-  void load_columns(int64_t row) {
-    if (matrix_.depth == 1 && with_dtype(matrix_.dtype, [&](auto stored) { return load_dense_columns(row, stored); })) {
-      return;
-    }
-    for (int index = 0; index < matrix_.columns; ++index) {
-      const char* source = matrix_.address(row, index);
-      __builtin_prefetch(source + 4 * kTileRows * matrix_.row_stride);
-      const Lanes cells = Lanes::load(floats(source, matrix_.row_stride, kTileRows, staged_));
-      (cells * Lanes(scale_) - Lanes(shift_)).store(tile_ + index * kTileRows);
+  void load_scattered_columns(int64_t position) {
+    const int cells = matrix_.columns * kTileRows;
+    const auto each = [](int column) { return column; };
+    if (narrow_) {
+      gather(matrix_, rows_, position, matrix_.columns, each, tile_, kTileRows);
+      const Lanes scale(scale_), shift(shift_);
+      for (float* at = tile_; at < tile_ + cells; at += kTileRows) (Lanes::load(at) * scale - shift).store(at);
+    } else {
+      gather(matrix_, rows_, position, matrix_.columns, each, wide_, kTileRows);
+      const double scale = matrix_.scale, shift = matrix_.shift;
+      for (int at = 0; at < cells; at += kDoubleWidth) store_narrowed(tile_ + at, widen(wide_ + at) * scale - shift);
     }
   }
 
   // With the type known, a column's cells are converted in a few instructions. Returns false unless they abut.
   template <class Stored>
   bool load_dense_columns(int64_t row, Stored stored) {
-    if (matrix_.row_stride != sizeof stored) return false;
+    if (matrix_.row_stride != sizeof stored || matrix_.depth != 1) return false;
     const Matrix matrix = matrix_;
     const Lanes scale(scale_), shift(shift_);
     const bool narrow = narrow_;

@@ -50,11 +50,8 @@ class HostKernels(_native.CpuKernels):
     def profile_rows(
         self, view: MatrixView, best_first: NDArray[np.intp], rows: NDArray[np.int64]
     ) -> NDArray[np.float32]:
-        if not isinstance(view.values, Shards):
-            return super().profile_rows(view, best_first, rows)
-        return super().profile_rows(
-            MatrixView(view.values[rows], view.scale, view.shift), best_first, np.arange(len(rows))
-        )
+        view, places = view.at_hand(rows)
+        return super().profile_rows(view, best_first, places)
 
     def scan_pool(self, view: MatrixView, best_first: NDArray[np.intp], rule: Any) -> Any:
         """Candidates are joined, and the totals are summed block by block."""

@@ -46,6 +46,12 @@ class MatrixView:
         rows -= self.shift
         return rows
 
+    def at_hand(self, rows: NDArray[np.int64]) -> tuple["MatrixView", NDArray[np.int64]]:
+        """An array in the host's memory that holds these rows, and their places in it."""
+        if isinstance(self.values, np.ndarray):
+            return self, rows
+        return MatrixView(self.values[rows], self.scale, self.shift), np.arange(len(rows))
+
     def spaced_rows(self, count: int) -> NDArray[np.int64]:
         return np.linspace(0, self.examples - 1, min(self.examples, count), dtype=np.int64)
 

@@ -7,6 +7,8 @@ class ReferenceKernels:
     summarize = staticmethod(passes.summarize)
     profile_rows = staticmethod(passes.profile_rows)
     scan_pool = staticmethod(passes.scan_pool)
+    offset_gram = staticmethod(passes.offset_gram)
+    project_offsets = staticmethod(passes.project_offsets)
     top_rows = staticmethod(passes.top_rows)
     forward_selection = staticmethod(picking.forward_selection)
     balanced_sample = staticmethod(picking.balanced_sample)

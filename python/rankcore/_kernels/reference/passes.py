@@ -70,6 +70,28 @@ def scan_pool(
     )
 
 
+def offset_gram(
+    view: MatrixView, probes: NDArray[np.intp], rows: NDArray[np.int64], shares: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The sum of the rows' outer products, each times its share, once the first probe's loss is taken from all."""
+    losses = view.rows(rows)[:, probes]
+    offsets = losses - losses[:, :1]
+    return np.asarray(offsets.T * shares @ offsets)
+
+
+def project_offsets(
+    view: MatrixView,
+    probes: NDArray[np.intp],
+    rows: NDArray[np.int64],
+    emphasis: NDArray[np.float64],
+    directions: NDArray[np.float64],
+) -> NDArray[np.float64]:
+    """The first probe's loss, then the others' offsets from it: squared times `emphasis`, and along each direction."""
+    losses = view.rows(rows)[:, probes]
+    offsets = losses - losses[:, :1]
+    return np.vstack([losses[:, 0], offsets**2 @ emphasis, directions @ offsets.T])
+
+
 def top_rows(view: MatrixView, best_first: NDArray[np.intp], field: int, count: int, seed: int) -> NDArray[np.int64]:
     rows = np.arange(view.examples)
     return np.lexsort((row_hashes(seed, rows), -profile_rows(view, best_first, rows)[field]))[:count]

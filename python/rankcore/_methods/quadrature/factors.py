@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.view import CACHED_CELLS, LossMatrix
+from rankcore._methods.base import Job
 
 Floats = NDArray[np.float64]
 
@@ -15,20 +15,16 @@ NOISE_LEVEL = 0.7  # A direction with less variance than this times the median d
 class Factors:
     """The leading principal directions of the probes' centred losses, each shrunk by its share of noise."""
 
-    def __init__(self, losses: LossMatrix, rows: NDArray[np.int64], shares: Floats, most: int) -> None:
-        self._losses = losses
+    def __init__(self, job: Job, rows: NDArray[np.int64], shares: Floats, most: int) -> None:
+        self._job, losses = job, job.losses
         ranks = np.linspace(0, losses.probes - 1, min(losses.probes, MAX_PROBES_USED)).round().astype(int)
         self._probes = losses.best_first[ranks]
         means = losses.means[self._probes]
         self._emphasis = _emphasis(means)
         centring = (np.eye(len(ranks)) - self._emphasis[:, None]) * np.sqrt(self._emphasis)
 
-        products = np.zeros((len(ranks),) * 2)
-        for block in losses.blocks(len(rows), CACHED_CELLS):
-            scaled = self._read(rows[block])
-            scaled -= scaled[:, :1].copy()
-            scaled *= np.sqrt(shares[block])[:, None]
-            products += scaled.T @ scaled
+        view, places = losses.at_hand(rows)
+        products = job.kernels.offset_gram(view, self._probes, places, shares)
         variances, basis = (each[..., ::-1] for each in np.linalg.eigh(centring.T @ products @ centring))
         # Centring and twin probes leave directions with no variance.
         real = variances[variances > max(1e-9 * variances[0], 0)]
@@ -44,19 +40,12 @@ class Factors:
 
     def split(self, rows: NDArray[np.int64]) -> tuple[Floats, Floats, Floats, Floats]:
         """Each row's difficulty, rise in loss from better to weaker probes, factors and residual variance."""
-        values = self._read(rows)
-        # About the best probe's loss, a row on which all agree comes out as exactly zero.
-        first = values[:, 0].copy()
-        values -= first[:, None]
-        projected = values @ self._projection
-        offset, along = projected[:, 0], projected[:, 2:]
-        values *= values
-        residual = values @ self._emphasis - offset**2 - along**2 @ (1 - (1 - self._kept) ** 2)
-        # A view would keep all of `projected` alive.
-        return first + offset, projected[:, 1].copy(), along * self._kept, np.maximum(residual, 0)
-
-    def _read(self, rows: NDArray[np.int64]) -> Floats:
-        return np.asarray(self._losses.rows(rows).take(self._probes, axis=1))
+        view, places = self._job.losses.at_hand(rows)
+        results = self._job.kernels.project_offsets(view, self._probes, places, self._emphasis, self._projection.T)
+        (first, squares, offset, rise), along = results[:4], results[4:]
+        residual = squares - offset**2 - np.einsum("k,kr,kr->r", 1 - (1 - self._kept) ** 2, along, along)
+        along *= self._kept[:, None]
+        return first + offset, rise, along.T, np.maximum(residual, 0)
 
 
 def _emphasis(means: Floats) -> Floats:

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.view import CACHED_CELLS
 from rankcore._methods.base import DIFFICULTY, FRONTIER, LEADER_SPREAD, SPREAD, UNSOLVED, Job, RowForecast
 from rankcore._methods.quadrature.factors import Factors
-from rankcore._methods.quadrature.lean import Lean
+from rankcore._methods.quadrature.lean import CACHED_ROWS, Lean
 from rankcore._methods.quadrature.pool import MIN_POOL, NEGLIGIBLE, Pool
 
 Floats = NDArray[np.float64]
 
 MAX_FACTORS, MAX_FACTOR_CELLS = 24, 1 << 21
+CLUE_ROWS = 1 << 14  # Enough for the usual pool. A larger one is read in blocks of this many rows.
 # A row's variance, from its residual, the better half's variance, its unsolved loss, and a constant.
 VARIANCE_MIX = np.array([0.8, 0.8, 1.2, 0.15])
 # Three slopes, by which a row's loss falls as models get better. Their sizes say how firmly the lean keeps each.
@@ -51,7 +51,7 @@ class ProbeForecast:
         """`caution` is 1 for a sample that is large enough to make calls, and less for a smaller one."""
         self._job, losses = job, job.losses
         sample, shares = pool.thinned(MIN_POOL)
-        self._factors = Factors(losses, pool.rows[sample], shares, min(MAX_FACTORS, MAX_FACTOR_CELLS // len(pool.rows)))
+        self._factors = Factors(job, pool.rows[sample], shares, min(MAX_FACTORS, MAX_FACTOR_CELLS // len(pool.rows)))
         pool_clues = self._clues(pool.rows)
         self._units = np.maximum(pool_clues.sizes[:, sample] @ shares, NEGLIGIBLE)
         self._mean_spread = max(float(pool_clues.spread[sample] @ shares), NEGLIGIBLE)
@@ -80,16 +80,16 @@ class ProbeForecast:
     def _forecast(self, clues: _Clues) -> RowForecast:
         lean = np.ones(len(clues.rise))
         if self._lean is not None:
-            for block in self._job.losses.blocks(len(lean), CACHED_CELLS):
+            for start in range(0, len(lean), CACHED_ROWS):
+                block = slice(start, start + CACHED_ROWS)
                 lean[block] += self._reliance * (self._lean.of(self._features(clues.at(block))) - 1)
-                self._job.progress.report(block.stop / len(lean))
+                self._job.progress.report(start / len(lean))
         return RowForecast(self._covariates(clues), self._variance(clues), lean)
 
     def _clues(self, rows: NDArray[np.int64]) -> _Clues:
-        sizes, *others = zip(
-            *(self._block_clues(rows[each]) for each in self._job.losses.blocks(len(rows), CACHED_CELLS)), strict=True
-        )
-        return _Clues(np.hstack(sizes), *map(np.concatenate, others))
+        blocks = [self._block_clues(rows[start : start + CLUE_ROWS]) for start in range(0, len(rows), CLUE_ROWS)]
+        sizes, *others = zip(*blocks, strict=True)
+        return blocks[0] if len(blocks) == 1 else _Clues(np.hstack(sizes), *map(np.concatenate, others))
 
     def _block_clues(self, rows: NDArray[np.int64]) -> _Clues:
         losses = self._job.losses
@@ -120,9 +120,11 @@ class ProbeForecast:
         trend = 3 * clues.rise / np.sqrt(clues.spread + TREND_SOFTNESS * self._mean_spread)
         trend += np.maximum(trend, 0) ** 2
         relative = clues.sizes[2:] / self._units[2:, None]
-        slopes = SLOPE_MIX @ np.vstack([relative, relative * trend])
-        besides_skill = clues.factors - np.outer(clues.factors @ margins, margins / skill_range**2)
-        deviation = np.sqrt(NOISE_WEIGHT * self._variance(clues) / size**1.5)
-        return np.column_stack(
-            [slopes.T * (skill_range / math.sqrt(noise)), besides_skill / math.sqrt(noise), deviation]
-        )
+        # Filled in place and feature by feature, since fresh memory costs more than the arithmetic.
+        features = np.empty((len(SLOPE_MIX) + len(margins) + 1, len(trend)))
+        slope_mix = SLOPE_MIX * (skill_range / math.sqrt(noise))
+        np.matmul(slope_mix, np.vstack([relative, relative * trend]), out=features[: len(SLOPE_MIX)])
+        besides_skill = (np.eye(len(margins)) - np.outer(margins, margins / skill_range**2)) / math.sqrt(noise)
+        np.matmul(besides_skill, clues.factors.T, out=features[len(SLOPE_MIX) : -1])
+        features[-1] = np.sqrt(NOISE_WEIGHT * self._variance(clues) / size**1.5)
+        return features.T
