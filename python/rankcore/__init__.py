@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from rankcore import metrics
 from rankcore._coreset.coreset import Coreset, load
+from rankcore._coreset.metric import CoresetMetric
 from rankcore._coreset.results import Comparison, Ranking
 from rankcore._matrix.table import LossTable
 from rankcore._select.fidelities import select_per_fidelity, select_shared
@@ -25,6 +26,7 @@ __all__ = [
     "Assessment",
     "Comparison",
     "Coreset",
+    "CoresetMetric",
     "GainTracker",
     "LossStore",
     "LossTable",

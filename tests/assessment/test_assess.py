@@ -9,6 +9,7 @@ import pytest
 import rankcore
 from rankcore import metrics
 from rankcore._matrix.view import MatrixView
+from rankcore._methods.design import Design
 from rankcore._methods.request import Request
 from rankcore.assessment import HeldOut, describe, sample
 from rankcore.assessment.outcomes import outcomes_of
@@ -229,7 +230,7 @@ def test_top_rows_of_a_large_matrix_take_few_passes(monkeypatch):
 def test_many_rows_are_drawn_evenly_without_listing_all():
     view = MatrixView(np.broadcast_to(np.zeros(2, np.uint8), (10_000_000, 2)))
     tracemalloc.start()
-    rows = sample.RowSample(view, 1_000_000, np.random.default_rng(0)).rows
+    rows = sample.RowSample(view, 1_000_000, np.random.default_rng(0), Design()).rows
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * view.examples

@@ -4,14 +4,17 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rankcore._coreset.calls import compared, ranked
+from rankcore._coreset.calls import checked_confidence, compared, ranked
 from rankcore._coreset.candidates import finite_columns, on_the_subset, require_comparable
 from rankcore._coreset.estimation import Estimator
+from rankcore._coreset.measures import MetricLike
+from rankcore._coreset.metric import CoresetMetric
 from rankcore._coreset.results import Comparison, Ranking
-from rankcore._coreset.scoring import intervals, scores_of
+from rankcore._coreset.scoring import intervals, scores_of, task_scores
 from rankcore._coreset.subset import Floats, Subset
-from rankcore._util.arguments import real_number
+from rankcore._util.arguments import flag, real_number
 from rankcore._util.atomic import PathLike
 from rankcore._util.loss_watch import note_losses
 from rankcore.inputs.opening import LossesLike
@@ -93,6 +96,27 @@ class Coreset(Subset):
         note_losses(self.higher_is_better)
         return float(scores[0]) if values.ndim == 1 else scores
 
+    def score_by_task(self, losses: LossesLike) -> dict[str | int, float] | dict[str | int, Floats]:
+        """Estimate each model's mean on each task. Each rests on that task's rows, so it is noisier than `score`.
+
+        Args:
+            losses: One model's losses, shaped (m,), or many models', shaped (m, models).
+
+        Returns:
+            For each task by name, a float for one model, or an array for many. It is NaN if the subset is too small to
+            hold a row of that task.
+
+        Example:
+            >>> errors = np.random.default_rng(0).random((3000, 9)) < np.linspace(0.1, 0.5, 9)
+            >>> coreset = rankcore.select(errors[:, 1:], 200, tasks=["law"] * 2700 + ["maths"] * 300)
+            >>> list(coreset.score_by_task(errors[coreset.indices, 0]))
+            ['law', 'maths']
+        """
+        values = on_the_subset(self, losses).values
+        scores = task_scores(self._estimator, finite_columns(values))
+        names = np.asarray(self.task_names).tolist()
+        return dict(zip(names, scores[:, 0].tolist() if values.ndim == 1 else scores, strict=True))
+
     def interval(self, losses: LossesLike, confidence: float = 0.95) -> tuple[float, float] | tuple[Floats, Floats]:
         """Bound each model's mean over the full set. The bounds hold however unlike the probes the model is.
 
@@ -104,7 +128,7 @@ class Coreset(Subset):
             The lower and upper bounds: floats for one model, or arrays for many. They are infinite, with a warning, if
             the coreset has no `chances`.
         """
-        confidence = _checked_confidence(confidence)
+        confidence = checked_confidence(confidence)
         values = on_the_subset(self, losses).values
         low, high = intervals(self._estimator, finite_columns(values), confidence)
         return (float(low[0]), float(high[0])) if values.ndim == 1 else (low, high)
@@ -132,7 +156,7 @@ class Coreset(Subset):
         Returns:
             The call, the margin between the scores with its interval, and whether the first is within `margin`.
         """
-        confidence = _checked_confidence(confidence)
+        confidence = checked_confidence(confidence)
         allowed = real_number("margin", margin, zero_allowed=True)
         pair = [on_the_subset(self, each) for each in (first, second)]
         if any(each.values.size != len(self) for each in pair):
@@ -153,11 +177,50 @@ class Coreset(Subset):
         Returns:
             The candidates' scores, order and bands, and the call on each pair.
         """
-        confidence = _checked_confidence(confidence)
+        confidence = checked_confidence(confidence)
         values, names, *_ = on_the_subset(self, losses)
         if not values.size:
             raise ValueError("losses has no candidates: give each a column")
         return ranked(self._estimator, finite_columns(values), names, confidence, reference)
+
+    def metric(
+        self, metric: MetricLike, truth: ArrayLike, *, higher_is_better: bool | None = None, with_shares: bool = False
+    ) -> CoresetMetric:
+        """Score and compare models by a metric that is not a mean. For rare classes, select with `tasks=labels`.
+
+        Args:
+            metric: "balanced_accuracy" or "macro_f1", of predicted classes; "auc", of scores; "perplexity", of summed
+                negative log-likelihoods; "ratio", of numerators such as word errors; or a function that is called as
+                `metric(truth, outputs, sample_weight=weights)`, as those of scikit-learn are.
+            truth: What all models share, with a row for each index: the labels, or for "perplexity" and "ratio" the
+                lengths.
+            higher_is_better: Needed to compare by "ratio" or a function.
+            with_shares: Needed if the coreset has `shares`, to confirm that the metric should weight examples by them.
+
+        Returns:
+            An object whose `score`, `interval`, `compare` and `rank` take models' outputs on the subset.
+
+        Example:
+            >>> rng = np.random.default_rng(0)
+            >>> labels = rng.choice(3, 5000, p=[0.9, 0.08, 0.02])
+            >>> predictions = np.where(rng.random((9, 5000)) < 0.1, 0, labels).T
+            >>> coreset = rankcore.select(predictions[:, 1:] != labels[:, None], 300, tasks=labels)
+            >>> f1 = coreset.metric("macro_f1", labels[coreset.indices])
+            >>> low, high = f1.interval(predictions[coreset.indices, 0])
+            >>> low < 0.96 < high
+            True
+        """
+        if self.chances is None:
+            raise ValueError(
+                f"this coreset (method {self.method!r}) records no chances of its rows, so a metric on them can be far "
+                "off: select with the default method"
+            )
+        if self.shares is not None and not flag("with_shares", with_shares):
+            raise ValueError(
+                "this coreset counts examples unequally, and so would the metric: pass with_shares=True if that is "
+                "meant, or select without aggregate='macro' and example_weights"
+            )
+        return CoresetMetric(self._estimator, metric, truth, higher_is_better)
 
     @cached_property
     def _estimator(self) -> Estimator:
@@ -196,10 +259,3 @@ def load(path: PathLike) -> Coreset:
     from rankcore._coreset.file import read_coreset
 
     return read_coreset(path, Coreset)
-
-
-def _checked_confidence(confidence: object) -> float:
-    confidence = real_number("confidence", confidence, below=1)
-    if confidence < 0.5:
-        raise ValueError(f"confidence must be at least 0.5, not {confidence}: for 95%, pass 0.95")
-    return confidence

@@ -51,25 +51,35 @@ class Estimator:
 
     def __init__(self, coreset: Subset) -> None:
         self.subset, n = coreset, coreset.n
-        if coreset.chances is None:
-            # These errors measure nothing by themselves. They only order the pairs, for a bar that a reference sets.
-            start, chances = coreset.weights, 1 / np.maximum(n * coreset.weights, 1)
-        else:
-            start, chances = 1 / (n * coreset.chances), coreset.chances
-        self._calibration = Calibration(start, chances, coreset.covariates)
+        self._calibration = Calibration(coreset)
+        start, chances = self._calibration.start, self._calibration.chances
         plain = coreset.covariates is None and not np.ptp(start)
-        self._weights = coreset.weights if plain else self._calibration.weights
+        self.weights: Floats = coreset.weights if plain else self._calibration.weights
         # The share of the full set that a row stands for, beyond itself. An outlier that was sure to be drawn has none.
-        self._unseen = self._weights * (1 - chances)
-        self._variances = self._weights * self._unseen / np.maximum(1 - self._calibration.leverages(), 1e-3)
-        self._cubes = self._variances * self._weights * np.maximum(1 - 2 * chances, 0)
+        self._unseen = self.weights * (1 - chances)
+        self._variances = self.weights * self._unseen / np.maximum(1 - self._calibration.leverages(), 1e-3)
+        self._cubes = self._variances * self.weights * np.maximum(1 - 2 * chances, 0)
         # A tiny sample can hold only likely rows, but the full set always has one whose chance is at most the average.
         average = math.sqrt(1 - len(coreset) / n) / len(coreset)
-        self._heaviest = max(float((start * np.sqrt(1 - chances)).max()), average)
+        self.heaviest: float = max(float((start * np.sqrt(1 - chances)).max()), average)
 
     def means(self, values: Floats) -> Floats:
         """The estimates that calls and intervals rest on. Their bias vanishes faster than their noise."""
-        return weighted_sums(self._weights, values)
+        return weighted_sums(self.weights, values)
+
+    def task_means(self, values: Floats) -> Floats:
+        """Shaped (tasks, models). The covariates make up for a task's rows being harder or easier than the task."""
+        subset, codes = self.subset, self.subset.task_codes
+        assert subset.task_names is not None
+        sums = np.zeros((len(subset.task_names), values.shape[1]))
+        explained = np.zeros_like(sums)
+        if subset.covariates is not None and subset.task_covariates is not None:
+            slopes = self._calibration.slopes(values)[: subset.covariates.shape[1]]
+            values, explained = values - subset.covariates @ slopes, subset.task_covariates @ slopes
+        start = self._calibration.start
+        np.add.at(sums, codes, start[:, None] * values)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(explained + sums / np.bincount(codes, start, len(sums))[:, None])
 
     def leaning_scores(self, values: Floats) -> Floats:
         """The leaning estimates, which rank better, as far as they stay near the unbiased ones."""
@@ -106,20 +116,24 @@ class Estimator:
         return self._errors(unit, np.maximum(squares + squares.T, 0), cubes - cubes.T)
 
     def _residuals(self, values: Floats) -> tuple[Floats, Floats]:
-        """Each model's bad loss, and its residuals in that unit. It is the probes', unless its own is larger."""
+        """Each model's bad loss, and its residuals in that unit."""
+        unit = self._bad_losses(values)
+        unit = np.where(unit > 0, unit, np.where(values[0] != 0, np.abs(values[0]), 1))
+        return unit, self._calibration.residuals((values - values[0]) / unit)
+
+    def _bad_losses(self, values: Floats) -> Floats:
+        """The probes', unless a model's own is larger."""
         excess = values.max(0) - values if self.subset.higher_is_better else values - values.min(0)
         largest = excess.max(0)
         excess /= np.where(largest > 0, largest, 1)
         own = largest * (self._unseen @ excess**2) / np.maximum(self._unseen @ excess, 1e-300)
-        unit = np.maximum(own, self.subset.bad_loss)
-        unit = np.where(unit > 0, unit, np.where(values[0] != 0, np.abs(values[0]), 1))
-        return unit, self._calibration.residuals((values - values[0]) / unit)
+        return np.asarray(np.maximum(own, self.subset.bad_loss))
 
     def _errors(self, unit: Floats, variance: Floats, third_cumulant: Floats) -> Errors:
-        variance = variance + UNSEEN * self._heaviest**2
+        variance = variance + UNSEEN * self.heaviest**2
         # Skew only ever widens: a few disagreements that all fall one way would otherwise look certain.
         upward, downward = (
-            (np.maximum(side, 0) + UNSEEN * self._heaviest**3) / np.maximum(variance, 1e-300)
+            (np.maximum(side, 0) + UNSEEN * self.heaviest**3) / np.maximum(variance, 1e-300)
             for side in (third_cumulant, -third_cumulant)
         )
         return Errors(unit, np.sqrt(variance), upward, downward)

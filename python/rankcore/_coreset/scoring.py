@@ -34,6 +34,18 @@ def scores_of(estimator: Estimator, columns: NDArray[Any]) -> Floats:
     return np.asarray(np.clip(means, columns.min(0), columns.max(0)), np.float64)
 
 
+def task_scores(estimator: Estimator, columns: NDArray[Any]) -> Floats:
+    """Shaped (tasks, models), with NaN for a task that has no row in the subset."""
+    subset = estimator.subset
+    if subset.chances is None and subset.tasks is not None:
+        raise ValueError(
+            f"this coreset (method {subset.method!r}) records no chances of its rows, so they say nothing sure of a "
+            "task: select with the default method"
+        )
+    means = np.hstack([estimator.task_means(block) for block in _column_blocks(columns)])
+    return np.asarray(np.clip(means, columns.min(0), columns.max(0)), np.float64)
+
+
 def intervals(estimator: Estimator, columns: NDArray[Any], confidence: float) -> Floats:
     """The lower bounds, and the upper ones."""
     subset = estimator.subset

@@ -113,5 +113,12 @@ class Subset:
         if self.task_shares is None or self.task_shares.shape != names.shape or not means_fit:
             raise ValueError("a coreset's task_shares and task_covariates must have one entry for each task")
 
+    @property
+    def task_codes(self) -> NDArray[np.intp]:
+        """Each chosen example's task, as a position in `task_names`."""
+        if self.tasks is None or self.task_names is None:
+            raise ValueError("this coreset knows no tasks: select it with tasks=, which names each example's task")
+        return np.searchsorted(self.task_names, self.tasks)
+
     def __len__(self) -> int:
         return len(self.indices)

@@ -1,7 +1,7 @@
 """The interface of a selection method."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rankcore._kernels.backends import Kernels
 from rankcore._matrix.shards import Shards
 from rankcore._matrix.view import LossMatrix, MatrixView
+from rankcore._methods.design import Design
 from rankcore._util.progress import Progress
 
 # The rows of what `Kernels.profile_rows` returns.
@@ -25,6 +26,7 @@ class Job:
     seed: int
     kernels: Kernels
     progress: Progress
+    design: Design = field(default_factory=Design)
 
     def in_memory(self) -> "Job":
         """The same job, with shards read into one array."""
@@ -48,6 +50,9 @@ class RowForecast(NamedTuple):
 class Forecast(Protocol):
     def of(self, rows: NDArray[np.int64]) -> RowForecast: ...
 
+    def task_covariates(self) -> NDArray[np.float64]:
+        """Each task's means of the covariates."""
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -66,6 +71,9 @@ class Method(ABC):
     """A selector. Its fields are its options."""
 
     ignores_diverged_probes: ClassVar[bool] = False
+    takes_shares: ClassVar[bool] = False
+    """Whether it can estimate a figure in which the examples count unequally."""
+    takes_budget: ClassVar[bool] = False
 
     def check(self, view: MatrixView, size: int) -> None:  # noqa: B027
         """Refuse bad options, and jobs past a limit, before any long work."""
@@ -80,7 +88,7 @@ class Method(ABC):
 
     @abstractmethod
     def choose(self, job: Job) -> Choice:
-        """Pick `job.size` distinct rows."""
+        """Pick `job.size` distinct rows, or with a budget about as many as it pays for."""
 
 
 def check_probes(method: str, probes: int) -> None:

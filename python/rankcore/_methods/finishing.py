@@ -1,6 +1,6 @@
 """The one place where a method's choice becomes a coreset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from rankcore._matrix.arrays import without_objects
 from rankcore._matrix.source import Source
 from rankcore._matrix.view import LossMatrix
 from rankcore._methods.base import Choice
+from rankcore._methods.design import Design
 from rankcore._methods.rescaling import offset_and_scale
 
 
@@ -29,33 +30,33 @@ class Origin:
     example_ids: NDArray[Any] | None
     example_digests: NDArray[np.uint64] | None = None
     source: Source | None = None
+    design: Design = field(default_factory=Design)
 
 
 def finish(probes: LossMatrix, choice: Choice, origin: Origin, places: NDArray[np.intp] | None = None) -> Coreset:
     """`places` says where the chosen rows are in `probes`, if that holds only some of the full set's rows."""
     places = choice.indices if places is None else places
-    size = len(places)
-    weights, extra = np.full(size, 1 / size), dict[str, Any]()
-    weighted = origin.options["weighted"] and size < origin.n
-    chances = np.ones(size) if size == origin.n else choice.chances
+    size, extra = len(places), origin.design.recorded(places)
+    is_part = size < origin.n
+    weights = np.full(size, 1 / size) if is_part else extra.get("shares", np.full(size, 1 / size))
+    weighted = origin.options["weighted"] and is_part
+    chances = choice.chances if is_part else np.ones(size)
+    rows = None
 
     if chances is None:
         weights = choice.weights / choice.weights.sum() if weighted and choice.weights is not None else weights
         extra["offset"], extra["scale"] = offset_and_scale(probes, places, weights)
     else:
-        extra = {"chances": chances, "bad_loss": probes.bad_loss / abs(probes.scale)}
+        extra |= {"chances": chances, "bad_loss": probes.bad_loss / abs(probes.scale)}
         extra["loss_range"] = probes.low, probes.high
-        rows = choice.forecast.of(choice.indices) if choice.forecast and size < origin.n else None
-        covariates = extra["covariates"] = None if rows is None else rows.covariates
-        inverse_chances = 1 / (origin.n * chances)
-        if weighted and (rows is not None or np.ptp(chances)):
-            weights = Calibration(inverse_chances, chances, covariates).weights
-        if weighted and rows is not None and np.ptp(rows.lean):
-            leaning = rows.lean * inverse_chances / (rows.lean @ inverse_chances)
-            extra["leaning_offset"], scale = offset_and_scale(probes, places, leaning, leaning=True)
-            extra["leaning_weights"] = scale * leaning
+        if "shares" in extra and not extra["shares"].any():
+            raise ValueError("example_weights is 0 for every example that was drawn: use the default method")
+        if choice.forecast and is_part:
+            rows = choice.forecast.of(choice.indices)
+            extra["covariates"] = rows.covariates
+            extra["task_covariates"] = choice.forecast.task_covariates() if "tasks" in extra else None
 
-    return Coreset(
+    coreset = Coreset(
         indices=choice.indices,
         weights=weights,
         n=origin.n,
@@ -72,3 +73,11 @@ def finish(probes: LossMatrix, choice: Choice, origin: Origin, places: NDArray[n
         **extra,
         **(origin.source.coreset_fields(places) if origin.source else {}),
     )
+    if not weighted or chances is None or (rows is None and "shares" not in extra and not np.ptp(chances)):
+        return coreset
+    calibration = Calibration(coreset)
+    if rows is None or not np.ptp(rows.lean):
+        return replace(coreset, weights=calibration.weights)
+    leaning = rows.lean * calibration.start / (rows.lean @ calibration.start)
+    offset, scale = offset_and_scale(probes, places, leaning, leaning=True)
+    return replace(coreset, weights=calibration.weights, leaning_weights=scale * leaning, leaning_offset=offset)

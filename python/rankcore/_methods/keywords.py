@@ -9,6 +9,7 @@ from rankcore._coreset.coreset import Coreset
 from rankcore._kernels.backends import Backend, Device
 from rankcore._matrix.arranging import ThirdAxis
 from rankcore._methods.greedy.options import ObjectiveKeywords
+from rankcore.inputs.example_weights import Aggregate
 from rankcore.inputs.matching import EntriesLike
 
 RowsLike: TypeAlias = ArrayLike | Set[int] | Coreset
@@ -32,10 +33,19 @@ class DataOptions(MatrixOptions, total=False):
     example_ids: EntriesLike | None
     probe_names: ArrayLike | None
     loss_kind: str | None
+    tasks: EntriesLike | None
+    aggregate: Aggregate
+    example_weights: EntriesLike | None
+    allow_missing: bool
     cluster: str | None
 
 
-class SharedOptions(DataOptions, total=False):
+class BudgetOptions(TypedDict, total=False):
+    costs: EntriesLike | None
+    budget: float | None
+
+
+class SharedOptions(DataOptions, BudgetOptions, total=False):
     progress: bool | None
 
 
@@ -64,7 +74,7 @@ class MethodOptions(DataOptions, _GreedyKeywords, total=False):
     gradients: EntriesLike
 
 
-class RequestOptions(MethodOptions, total=False):
+class RequestOptions(MethodOptions, BudgetOptions, total=False):
     labels: EntriesLike | None
 
 

@@ -1,7 +1,7 @@
 """The checked arguments of a selection, and running it. `select` and `assess` share both."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,15 +14,19 @@ from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import ThirdAxis, arrange
 from rankcore._matrix.arrays import annotation
 from rankcore._matrix.diverged import without_diverged
+from rankcore._matrix.gaps import without_gaps
 from rankcore._matrix.ids import located, require_distinct
 from rankcore._matrix.source import Source
 from rankcore._matrix.view import LossMatrix, MatrixView
 from rankcore._methods import create_method, option_names
-from rankcore._methods.base import Choice, Job
+from rankcore._methods.base import Choice, Job, Method
+from rankcore._methods.budget import checked_budget, within_budget
+from rankcore._methods.design import Design
 from rankcore._methods.finishing import Origin, finish
 from rankcore._util.arguments import flag, optional_text, seed_number, whole_number
 from rankcore._util.blas import single_threaded_blas
 from rankcore._util.progress import Progress
+from rankcore.inputs.example_weights import Aggregate, amounts, weighting_of
 from rankcore.inputs.matching import EntriesLike, lined_up
 from rankcore.inputs.opening import LossesLike, as_table
 
@@ -48,6 +52,9 @@ class Request:
     """That of the examples, if the losses were a DataFrame."""
     example_digests: NDArray[np.uint64] | None = None
     source: Source | None = None
+    design: Design = field(default_factory=Design)
+    has_guesses: bool = False
+    """Whether some losses were missing, so that `view` holds guesses in their place."""
 
     @classmethod
     def checked(
@@ -63,6 +70,12 @@ class Request:
         example_ids: EntriesLike | None = None,
         probe_names: ArrayLike | None = None,
         loss_kind: str | None = None,
+        tasks: EntriesLike | None = None,
+        aggregate: Aggregate = "micro",
+        example_weights: EntriesLike | None = None,
+        costs: EntriesLike | None = None,
+        budget: float | None = None,
+        allow_missing: bool = False,
         seed: int = 0,
         threads: int | None = None,
         device: Device = "auto",
@@ -76,7 +89,9 @@ class Request:
         if table.losses is not losses and example_axis == 1:
             table = table.transposed()
         placement = Placement(table.losses, backend, device, threads, workers)
-        view = placement.in_pieces(arrange(placement.admit(table.losses), example_axis, third_axis))
+        given = arrange(placement.admit(table.losses), example_axis, third_axis)
+        filled = without_gaps(given) if flag("allow_missing", allow_missing) else given
+        view = placement.in_pieces(filled)
         loss_kind = optional_text("loss_kind", table.loss_kind if loss_kind is None else loss_kind)
 
         index = getattr(losses, "columns" if example_axis else "index") if hasattr(losses, "iloc") else None
@@ -91,6 +106,10 @@ class Request:
         if names is not None:
             names = tuple(map(str, annotation("probe_names", names, named, "probes")))
         table = replace(table, loss_kind=loss_kind)
+        tasks = table.tasks if tasks is None else tasks
+        weighting = weighting_of(view.examples, ids, tasks, aggregate, example_weights, index)
+        costs = table.costs if costs is None and budget is not None else costs
+        prices = None if costs is None else amounts("costs", costs, view.examples, ids, index)
         if higher_is_better is None:
             higher_is_better = table.stated_direction()  # New names for the probes do not change what they hold.
         return cls(
@@ -110,6 +129,8 @@ class Request:
             pandas_index=index,
             example_digests=table.example_digests,
             source=table.source,
+            design=Design(**vars(weighting), costs=prices, budget=checked_budget(budget, prices)),
+            has_guesses=filled is not given,
         ).with_method(method, labels, options)
 
     def for_examples(self, name: str, values: Any) -> Any:
@@ -131,18 +152,45 @@ class Request:
 
     def checked_size(self, size: object) -> int:
         """Also refuses the method's bad options, and jobs past its limits."""
-        size = whole_number("size", size, 1, self.view.examples)
-        create_method(self.method, self.options).check(self.view, size)
+        self._checked_job(size := whole_number("size", size, 1, self.view.examples))
         return size
+
+    def _checked_job(self, size: object) -> tuple[int, Method]:
+        """A budget takes the place of `size`."""
+        design, selector = self.design, create_method(self.method, self.options)
+        if design.budget is not None:
+            size = design.size_for_budget(self.weighted)
+        size = whole_number("size", size, 1, self.view.examples)
+        if design.budget is not None and not selector.takes_budget:
+            raise ValueError(f"method {self.method!r} cannot keep to a budget: use 'quadrature' or 'uniform'")
+        if design.shares is not None:
+            self._check_shares(design.shares, selector, size)
+        selector.check(self.view, size)
+        return size, selector
+
+    def _check_shares(self, shares: NDArray[np.float64], selector: Method, size: int) -> None:
+        figure = "aggregate='macro'" if self.design.aggregate == "macro" else "example_weights"
+        if not selector.takes_shares:
+            raise ValueError(
+                f"method {self.method!r} aims at the plain mean, and so cannot take {figure}: use 'quadrature', "
+                "'uniform' or 'stratified'"
+            )
+        if not self.weighted and self.method != "quadrature":
+            raise ValueError(f"the plain mean of a {self.method} sample cannot follow {figure}: keep weighted=True")
+        if not self.weighted and size > (most := int((1 + 1e-9) / shares.max())):
+            raise ValueError(
+                f"with {figure}, one example counts for {shares.max():.3g} of the figure, which is more than in a "
+                f"plain mean of {size:,}: keep weighted=True, or pick at most {most:,}"
+            )
 
     def place(self, report: Callable[[float], None]) -> tuple[MatrixView, Kernels]:
         gpu_columns = create_method(self.method, self.options).gpu_columns(self.view.probes)
         return self.placement.place(self.view, gpu_columns, report)
 
-    def on(self, values: NDArray[Any], seed: int, options: dict[str, Any]) -> Self:
+    def on(self, values: NDArray[Any], seed: int, options: dict[str, Any], design: Design) -> Self:
         """The same request for a part of the matrix."""
         unnamed = replace(self, example_ids=None, example_digests=None, probe_names=None, source=None)
-        return replace(unnamed, view=MatrixView(values), seed=seed, options=options)
+        return replace(unnamed, view=MatrixView(values), seed=seed, options=options, design=design)
 
     def select(self, size: object, progress: bool | None) -> Coreset:
         with Progress(progress) as bar, single_threaded_blas():
@@ -150,20 +198,23 @@ class Request:
 
     def choose(self, size: object, bar: Progress) -> tuple[LossMatrix, Choice, Origin]:
         """Runs the method. The result is what `finish` takes: the probes that did not diverge, and the choice."""
-        size = whole_number("size", size, 1, self.view.examples)
-        selector = create_method(self.method, self.options)
-        selector.check(self.view, size)
+        size, selector = self._checked_job(size)
         bar.stage("Checking losses")
         view, kernels = self.place(bar.report)
-        matrix = normalise(view, self.higher_is_better, kernels)
+        matrix = self.design.with_figures(normalise(view, self.higher_is_better, kernels))
         sound = without_diverged(matrix)
-        choice = selector.choose(
-            Job(sound if selector.ignores_diverged_probes else matrix, size, self.weighted, self.seed, kernels, bar)
-        )
+        seen = sound if selector.ignores_diverged_probes else matrix
+        choice = selector.choose(Job(seen, size, self.weighted, self.seed, kernels, bar, self.design))
+        if self.design.costs is not None and self.design.budget is not None and size < view.examples:
+            assert choice.chances is not None
+            rng = np.random.default_rng([self.seed, 2])
+            kept, chances = within_budget(self.design.costs[choice.indices], choice.chances, self.design.budget, rng)
+            choice = replace(choice, indices=choice.indices[kept], chances=chances)
+        noted = {"example_weights": True} if self.design.has_example_weights else {}
         origin = Origin(
             n=view.examples,
             method=self.method,
-            options={"weighted": self.weighted, **selector.recorded_options()},
+            options={"weighted": self.weighted, **selector.recorded_options(), **noted},
             seed=self.seed,
             higher_is_better=self.higher_is_better,
             loss_kind=self.loss_kind,
@@ -171,5 +222,6 @@ class Request:
             example_ids=self.example_ids,
             example_digests=self.example_digests,
             source=self.source,
+            design=self.design,
         )
         return sound, choice, origin

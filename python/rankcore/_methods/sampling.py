@@ -33,6 +33,13 @@ def chance_per_mass(masses: NDArray[np.floating[Any]], total: float, size: float
     return factor
 
 
+def capped_chances(masses: NDArray[np.float64], size: float) -> NDArray[np.float64]:
+    """Chances in proportion to the masses, up to 1, that sum to `size`."""
+    if size >= len(masses):
+        return np.ones(len(masses))
+    return np.minimum(masses * chance_per_mass(masses, float(masses.sum()), size), 1)
+
+
 def pareto_keys(draws: NDArray[np.float64], chances: NDArray[np.float64]) -> NDArray[np.float64]:
     """The rows with the lowest keys are a sample of fixed size with nearly these chances."""
     return np.asarray(draws / (1 - draws) * (1 - chances) / chances)

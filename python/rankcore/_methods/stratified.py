@@ -14,6 +14,7 @@ class Stratified(Method):
     """A random sample with each class in proportion. Weights make up for the rounding of the classes' shares."""
 
     labels: Any = None
+    takes_shares = True
 
     def check(self, view: MatrixView, size: int) -> None:
         if self.labels is None:

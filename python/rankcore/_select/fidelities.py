@@ -13,16 +13,19 @@ from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import arrange
 from rankcore._matrix.arrays import annotation, numbers
 from rankcore._matrix.diverged import without_diverged
+from rankcore._matrix.gaps import without_gaps
 from rankcore._matrix.table import LossTable
+from rankcore._matrix.view import MatrixView
 from rankcore._methods.finishing import finish
 from rankcore._methods.keywords import SelectionOptions
 from rankcore._methods.request import Request
 from rankcore._methods.sampling import chance_per_mass, round_quotas
 from rankcore._select.joining import in_one_order
 from rankcore._select.selection import select
-from rankcore._util.arguments import one_of, optional_text, whole_number
+from rankcore._util.arguments import flag, one_of, optional_text, whole_number
 from rankcore._util.blas import single_threaded_blas
 from rankcore._util.progress import Progress
+from rankcore.inputs.example_weights import Aggregate
 from rankcore.inputs.matching import EntriesLike
 from rankcore.inputs.opening import LossesLike, as_table
 
@@ -57,6 +60,10 @@ def select_shared(
     example_axis: Literal[0, 1] | None = None,
     example_ids: EntriesLike | None = None,
     loss_kind: str | None = None,
+    tasks: EntriesLike | None = None,
+    aggregate: Aggregate = "micro",
+    example_weights: EntriesLike | None = None,
+    allow_missing: bool = False,
     seed: int = 0,
     threads: int | None = None,
 ) -> list[Coreset]:
@@ -72,6 +79,10 @@ def select_shared(
         example_axis: As for `select`.
         example_ids: As for `select`.
         loss_kind: As for `select`.
+        tasks: As for `select`.
+        aggregate: As for `select`.
+        example_weights: As for `select`.
+        allow_missing: As for `select`.
         seed: As for `select`.
         threads: As for `select`.
 
@@ -84,19 +95,24 @@ def select_shared(
         >>> bool((short.indices == long.indices).all())
         True
     """
-    fidelities, given = _checked(losses, size, combine, importance, example_axis, higher_is_better, threads, loss_kind)
+    meaning = example_axis, higher_is_better, threads, loss_kind, allow_missing
+    fidelities, given = _checked(losses, size, combine, importance, *meaning)
     shares = given
     if combine == "worst":
         # A fidelity's part of the rows grows with the root of its share times its variance. That part must be its need.
         needs = given * [each.row_variance for each in fidelities]
         shares = given * needs / needs.max() if needs.any() else given
-    joined = LossTable(_side_by_side(fidelities, shares), fidelities[0].table.example_ids)
+    first = fidelities[0].table
+    joined = LossTable(_side_by_side(fidelities, shares), first.example_ids, tasks=first.tasks)
     request = Request.checked(
         joined,
         method="quadrature",
         example_axis=0,
         weighted=weighted,
         example_ids=example_ids,
+        tasks=tasks,
+        aggregate=aggregate,
+        example_weights=example_weights,
         seed=seed,
         threads=threads,
     )
@@ -114,7 +130,8 @@ def select_shared(
             )
             for each in fidelities
         ]
-        return [finish(each.matrix, choice, own) for each, own in zip(fidelities, origins, strict=True)]
+        matrices = (request.design.with_figures(each.matrix) for each in fidelities)
+        return [finish(matrix, choice, own) for matrix, own in zip(matrices, origins, strict=True)]
 
 
 def select_per_fidelity(
@@ -138,10 +155,11 @@ def select_per_fidelity(
         A coreset for each fidelity. Their indices all count in the order of the first matrix that has ids.
     """
     rest: dict[str, Any] = dict(options)
-    meaning = rest.pop("example_axis", None), rest.pop("higher_is_better", None)
-    fidelities, given = _checked(
-        losses, total_size, combine, importance, *meaning, rest.get("threads"), rest.get("loss_kind")
-    )
+    axis, direction = rest.pop("example_axis", None), rest.pop("higher_is_better", None)
+    if rest.get("budget") is not None:
+        raise ValueError("total_size is a number of examples, so a budget does not apply: select for each fidelity")
+    others = rest.get("threads"), rest.get("loss_kind"), rest.pop("allow_missing", False)
+    fidelities, given = _checked(losses, total_size, combine, importance, axis, direction, *others)
     count, n = len(fidelities), fidelities[0].matrix.examples
     spare = whole_number("total_size", total_size, count, count * n) - count
     # A fidelity's error is its variance over its size. That settles the sizes for either goal.
@@ -164,6 +182,7 @@ def _checked(
     higher_is_better: bool | None,
     threads: int | None,
     loss_kind: str | None,
+    allow_missing: bool,
 ) -> tuple[list[_Fidelity], NDArray[np.float64]]:
     size = whole_number("size", size, 1, 2**62)
     one_of("combine", combine, ("sum", "worst"))
@@ -176,6 +195,8 @@ def _checked(
     fidelities = []
     for table in in_one_order([_examples_first(each, example_axis) for each in losses], losses, "the fidelities'"):
         table = dataclasses.replace(table, loss_kind=optional_text("loss_kind", loss_kind) or table.loss_kind)
+        if flag("allow_missing", allow_missing):
+            table = dataclasses.replace(table, losses=without_gaps(MatrixView(table.losses)).values)
         fidelities.append(_Fidelity(table, size, table.higher_is_better(higher_is_better), threads))
     return fidelities, given
 

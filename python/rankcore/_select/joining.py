@@ -10,11 +10,13 @@ from rankcore._matrix.digests import require_same_digests
 from rankcore._matrix.ids import rows_by_id
 from rankcore._matrix.table import LossTable
 
+PER_EXAMPLE = ("example_digests", "labels", "tasks", "costs")
+
 
 def in_one_order(tables: list[LossTable], sources: Sequence[Any], whose: str) -> list[LossTable]:
     """The tables with their rows in the order of the first table that has ids.
 
-    Tables without ids are taken to be in that order already. Each result has the ids and digests that any of them has.
+    Tables without ids are taken to be in that order already. Each result has the ids, digests and tasks of any.
     """
     tables = _with_row_numbers(tables, sources)
     ids = next((np.asarray(table.example_ids) for table in tables if table.example_ids is not None), None)
@@ -22,17 +24,17 @@ def in_one_order(tables: list[LossTable], sources: Sequence[Any], whose: str) ->
     for table in tables:
         if ids is not None and table.example_ids is not None and not np.array_equal(table.example_ids, ids):
             rows = rows_by_id(f"one of {whose} tables", table.example_ids, ids)
-            digests, labels = (
-                None if each is None else np.asarray(each)[rows] for each in (table.example_digests, table.labels)
-            )
-            table = replace(table, losses=table.losses[rows], example_digests=digests, labels=labels)
+            held = {name: each for name in PER_EXAMPLE if (each := getattr(table, name)) is not None}
+            moved: dict[str, Any] = {name: np.asarray(each)[rows] for name, each in held.items()}
+            table = replace(table, losses=table.losses[rows], **moved)
         ordered.append(table)
     if len(lengths := {len(table.losses) for table in ordered}) > 1:
         raise ValueError(f"{whose} losses must be on the same examples, but their numbers are {sorted(lengths)}")
     known = [table.example_digests for table in ordered if table.example_digests is not None]
     for digests in known[1:]:
         require_same_digests(digests, known[0], f"one of {whose} tables")
-    return [replace(table, example_ids=ids, example_digests=next(iter(known), None)) for table in ordered]
+    tasks = next((table.tasks for table in ordered if table.tasks is not None), None)
+    return [replace(table, example_ids=ids, example_digests=next(iter(known), None), tasks=tasks) for table in ordered]
 
 
 def _with_row_numbers(tables: list[LossTable], sources: Sequence[Any]) -> list[LossTable]:

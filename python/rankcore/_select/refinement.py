@@ -49,9 +49,10 @@ def refine(
         coreset: The one in use.
         losses: The probes' losses on all examples.
         new_losses: Further probes' losses on all examples, shaped (examples,) or (examples, models).
-        size: By default the coreset's own.
+        size: By default the coreset's own, or as many as its budget buys.
         keep: Keep its rows first, in their order, and add others. Models already evaluated then need only the new rows.
-        **changes: For `select`, in place of those that the coreset remembers.
+        **changes: For `select`, in place of those that the coreset remembers. It does not remember all examples'
+            `tasks`, `example_weights` and `costs`, so pass those again unless they come with the losses.
 
     Returns:
         A new coreset. Scores from two coresets do not share their noise, so score every model with the new one.
@@ -71,21 +72,36 @@ def refine(
         for each in tables:
             require_same_measure(coreset, each, "a table of probes")
     table = _joined(coreset, tables, sources, options.pop("example_ids", None))
-    size = whole_number("size", len(coreset) if size is None else size, 1, coreset.n)
+    options = _remembered_design(coreset, table, size, options) | options
+    has_budget = options.get("budget") is not None
     method = options.pop("method", coreset.method)
     known = {"weighted", *(option_names(method) if method == coreset.method else ())} - {"initial", "pool"}
     known -= {name for changed in options for name in DEPENDENT_OPTIONS.get(changed, ())}
     remembered = {name: value for name, value in coreset.options.items() if name in known}
     inherited = {"seed": coreset.seed, **_meaning(coreset, options)}
     options = {"method": method, "example_axis": 0, **inherited, **remembered, **options}
+    if has_budget and not flag("keep", keep):
+        return select(table, size, **options)
+    size = whole_number("size", len(coreset) if size is None else size, 1, coreset.n)
     if not flag("keep", keep):
         return select(table, size, **options)
+    if has_budget:
+        raise ValueError("keep=True adds a number of rows, and cannot keep to a budget: give size, and no budget")
     if size <= len(coreset):
         raise ValueError(f"with keep=True, size must be above the coreset's {len(coreset):,}")
     if "initial" in option_names(method):
         options["initial"] = coreset
         return select(table, size, **options)
     return _extended(coreset, table, size, options)
+
+
+def _remembered_design(coreset: Coreset, table: LossTable, size: int | None, changes: dict[str, Any]) -> dict[str, Any]:
+    """The coreset keeps only its own examples' tasks and weights, so those of all examples must be given again."""
+    if coreset.tasks is not None and table.tasks is None and "tasks" not in changes:
+        raise ValueError("this coreset was selected with tasks: pass tasks= again, or tasks=None to do without")
+    if coreset.options.get("example_weights") and "example_weights" not in changes:
+        raise ValueError("this coreset was selected with example_weights: pass them again, or None to do without")
+    return {"aggregate": coreset.aggregate, "budget": coreset.budget if size is None else None}
 
 
 def _meaning(coreset: Coreset, changes: dict[str, Any]) -> dict[str, Any]:

@@ -101,6 +101,13 @@ def select(
         example_ids: Each example's id, which no other may have. The coreset keeps those of the chosen examples.
         probe_names: Each probe's name, kept in the coreset.
         loss_kind: What the values are, such as "error" or "cross_entropy", kept in the coreset.
+        tasks: Each example's task, matched as `labels` are. The sample is then spread over the tasks, and the coreset
+            can `score_by_task`. By default, the tasks that came with the losses.
+        aggregate: The figure to estimate: "micro" is the mean over all examples, and "macro" the mean of task means.
+        example_weights: How much each example counts in the mean, or with "macro" in its task's mean.
+        costs: With `budget`, what evaluating each example costs, such as its tokens. By default, the losses' own.
+        budget: In place of `size`: the most that the chosen examples may cost together.
+        allow_missing: Take NaN for a result that a probe lacks. A gap costs only precision.
         seed: The same input and seed give the same coreset, with any number of threads.
         threads: By default OMP_NUM_THREADS, or else one for each core that the process may use.
         device: "cuda" computes on a GPU where the method has kernels for one; "auto" and "cpu" use the CPU.
@@ -125,7 +132,10 @@ def select(
         >>> bool(abs(coreset.score(unseen[coreset.indices]) - unseen.mean()) < 0.15)
         True
     """
-    if (size is None) == (target_tau is None):
+    if options.get("budget") is not None:
+        if size is not None or target_tau is not None:
+            raise ValueError("budget (--budget) takes the place of size (--size) and target_tau: give only one")
+    elif (size is None) == (target_tau is None):
         raise ValueError("give either size (--size) or target_tau (--target-tau), and not both")
     if groups is not None and target_tau is None:
         raise ValueError("groups (--groups) applies only with target_tau (--target-tau): leave it out")

@@ -27,6 +27,7 @@ from rankcore.inputs.opening import LossesLike, as_table
 BATCH_ROWS = 4096  # Smaller chunks wait for more, since each feeding has a fixed cost.
 REMEMBERED_IDS = 4096  # A stream that starts over, for a second epoch or model, repeats its first ids.
 NOT_FOR_STREAMS = {"target_tau", "example_axis", "third_axis", "labels", "example_ids", "initial", "cluster"}
+NOT_FOR_STREAMS |= {"tasks", "aggregate", "example_weights", "costs", "budget", "allow_missing"}
 
 
 class StreamingSelector:
@@ -215,9 +216,12 @@ def select_stream(
     probe_names: Any = None,
     loss_kind: str | None = None,
     device: str = "auto",
+    aggregate: str = "micro",
+    allow_missing: bool = False,
     **options: Any,
 ) -> Coreset:
     """`select` on chunks that come once. Options that are None count as not given."""
+    options |= {"aggregate": None if aggregate == "micro" else aggregate, "allow_missing": allow_missing or None}
     options = {name: value for name, value in options.items() if value is not None}
     if method != "greedy" or options.get("optimizer", "sieve") not in ONE_PASS:
         raise ValueError(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rankcore._coreset.coreset import Coreset
 from rankcore._kernels.summary import finite_summary
 from rankcore._matrix.arrays import to_numpy
+from rankcore._methods.design import Design
 from rankcore._methods.request import Request
 from rankcore._util.arguments import whole_number
 from rankcore._util.progress import Progress
@@ -44,6 +45,11 @@ class CrossValidation:
         for name in RULES:
             if not isinstance(request.options.get(name), RULES[name]):
                 raise ValueError(f"{name} names rows or probes, which cross-validation holds out: leave it out")
+        if request.has_guesses:
+            raise ValueError(
+                "cross-validation ranks held-out probes by their full results, and some are missing: leave out the "
+                "probes or the examples with gaps"
+            )
         self._sample: RowSample | None = None
         self._shortlists: dict[int, Coreset] = {}
         groups = group_numbers(request, groups)
@@ -54,6 +60,8 @@ class CrossValidation:
         self._view, kernels = request.place(bar.report)
         self.examples = self._view.examples
         self.full_scores: NDArray[np.float64] = finite_summary(self._view, kernels)[0] / self.examples
+        if request.design.shares is not None:
+            self.full_scores = request.design.means(self._view)
         if not np.ptp(self.full_scores):
             raise ValueError(
                 "all probes have the same mean, so there is no ranking to preserve: add models that differ"
@@ -83,7 +91,7 @@ class CrossValidation:
         count = max(count, self._request.options.get("pool") or 0)
         if self._sample is None or len(self._sample) < count:
             self._sample, self._shortlists = None, {}
-            self._sample = RowSample(self._view, count, self.generator(1))
+            self._sample = RowSample(self._view, count, self.generator(1), self._request.design)
         return self._sample
 
     def run(self, splits: list[Split], size: int) -> list[HeldOut]:
@@ -106,11 +114,15 @@ class CrossValidation:
     def _select(self, sample: RowSample, split: Split, size: int, options: dict[str, Any]) -> Coreset:
         larger = self._shortlists.get(split.seed)
         if larger is None or len(larger) <= size:
-            coreset = self._request.on(sample.only(split.selecting), split.seed, options).select(size, False)
+            coreset = self._request.on(sample.only(split.selecting), split.seed, options, sample.design).select(
+                size, False
+            )
             if self._request.method in NESTED_METHODS and len(sample) > UNSAMPLED_ROWS:
                 self._shortlists[split.seed] = coreset
             return coreset
-        within = self._request.on(sample.take(larger.indices, split.selecting), split.seed, options).select(size, False)
+        within = self._request.on(sample.take(larger.indices, split.selecting), split.seed, options, Design()).select(
+            size, False
+        )
         # Its scores estimate the means on the larger coreset, which maps those to the full set's.
         offset, scale = larger.offset + larger.scale * within.offset, larger.scale * within.scale
         return replace(within, indices=larger.indices[within.indices], n=larger.n, offset=offset, scale=scale)

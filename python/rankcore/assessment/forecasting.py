@@ -24,7 +24,7 @@ FRONTIER_SHARE, MIN_FRONTIER = 4, 4
 
 def assess(
     losses: LossesLike,
-    size: int,
+    size: int | None = None,
     *,
     groups: EntriesLike | None = None,
     method: str = "quadrature",
@@ -36,7 +36,7 @@ def assess(
 
     Args:
         losses: The probe models' losses, as for `select`.
-        size: How many examples the coreset has.
+        size: How many examples the coreset has. With `budget`, leave it out: the uniform sample then costs as much.
         groups: A name or number for each probe. Related probes, such as checkpoints of one run, should share one:
             otherwise a held-out probe has a twin among those that select, and the forecast is too good. By default,
             the array `groups` of a file of several arrays. Fewer than four groups are taken for training runs, whose
@@ -56,7 +56,11 @@ def assess(
         >>> result.kendall_tau > 0.5
         True
     """
-    return assess_sizes(losses, [size], groups=groups, method=method, splits=splits, progress=progress, **options)[0]
+    if (size is None) == (options.get("budget") is None):
+        raise ValueError("give either size (--size) or budget (--budget), and not both")
+    request = Request.checked(losses, method=method, **options)
+    sizes = [request.design.uniform_size() if size is None else size]
+    return assess_request(request, sizes, groups, splits, progress)[0]
 
 
 def assess_sizes(
@@ -93,6 +97,8 @@ def assess_sizes(
         >>> large.kendall_distance < small.kendall_distance
         True
     """
+    if options.get("budget") is not None:
+        raise ValueError("budget takes the place of sizes: call assess once for each budget")
     return assess_request(Request.checked(losses, method=method, **options), sizes, groups, splits, progress)
 
 
@@ -132,6 +138,8 @@ def assess_request(
                 all=overall,
                 frontier=uniform.beside("frontier", validation.splits, _frontier(validation, held_out), size),
                 stronger=uniform.beside("stronger", validation.stronger, stronger, size),
+                figure=request.design.figure,
+                budget=request.design.budget,
             )
     return [assessments[size] for size in sizes]
 

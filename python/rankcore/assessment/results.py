@@ -91,6 +91,10 @@ class Assessment:
         frontier: The forecast for models like the best quarter of the probes. It is None if no two of those that
             differ were held out together.
         stronger: The forecast for models that beat every probe that selected. It is None if no two such probes differ.
+        figure: What models are ranked by: their "mean", "weighted mean" or "mean of task means". For the last two, a
+            uniform sample is one whose chances follow the examples' shares, so that it is uniform within each task.
+        budget: What the coreset may cost, if that took the place of a size. `size` is then that of a uniform sample
+            which costs as much.
     """
 
     size: int
@@ -103,6 +107,8 @@ class Assessment:
     all: Forecast
     frontier: Forecast | None
     stronger: Forecast | None
+    figure: str = "mean"
+    budget: float | None = None
 
     @property
     def kendall_distance(self) -> float:

@@ -4,12 +4,15 @@ import itertools
 import math
 import shutil
 import tempfile
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._matrix.view import MatrixView
+from rankcore._methods.design import Design
+from rankcore._methods.sampling import capped_chances, round_quotas
 
 MIN_ROWS = 1 << 15
 UNSAMPLED_ROWS = 2 * MIN_ROWS
@@ -34,10 +37,18 @@ def rows_needed(view: MatrixView, method: str, size: int) -> int:
 
 
 class RowSample:
-    """A uniform sample, stored probe by probe, so that swapping a few probes makes any set of them one view."""
+    """A uniform sample, stored probe by probe, so that swapping a few probes makes any set of them one view.
 
-    def __init__(self, view: MatrixView, count: int, rng: "np.random.Generator") -> None:
-        self.rows: NDArray[np.int64] = _draw(view.examples, count, rng)
+    Where examples count unequally, "uniform" means that their chances follow their shares.
+    """
+
+    def __init__(self, view: MatrixView, count: int, rng: "np.random.Generator", design: Design) -> None:
+        if design.shares is None:
+            rows, shares = _draw(view.examples, count, rng), None
+        else:
+            rows, shares = next(_draws_by_share(design, np.array([count]), rng))
+        self.rows: NDArray[np.int64] = rows
+        self.design, count = design.at(rows, shares), len(rows)
         self._values = _allocate((view.probes, count), _stored_type(view))
         self._places = np.arange(view.probes)
         for block in view.blocks(count):
@@ -64,6 +75,10 @@ class RowSample:
 
         Any run of shuffled rows, which may wrap around, is a uniform sample. So running sums give all sizes at once.
         """
+        if self.design.shares is not None:
+            draws = (_draws_by_share(self.design, sizes, rng) for _ in range(UNIFORM_DRAWS))
+            means = [[self._values.take(rows, axis=1) @ weights for rows, weights in draw] for draw in draws]
+            return np.swapaxes(means, 0, 1)[..., self._places]
         shuffles = min(max(SHUFFLED_CELLS // self._values.size, 1), 16)
         runs, count = math.ceil(UNIFORM_DRAWS / shuffles), len(self)
         starts = np.arange(runs) * count // runs
@@ -86,6 +101,24 @@ def _draw(examples: int, count: int, rng: "np.random.Generator") -> NDArray[np.i
         share = rows[start * count // examples : end * count // examples]
         share[:] = start + np.sort(rng.choice(end - start, len(share), replace=False, shuffle=False))
     return rows
+
+
+def _draws_by_share(
+    design: Design, sizes: NDArray[np.int64], rng: "np.random.Generator"
+) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float64]]]:
+    """For each size, ascending rows with their weights. Each task gets its part, and is sampled at random."""
+    assert design.shares is not None
+    order = rng.permutation(len(design.shares))
+    if design.task_codes is not None:
+        places = rng.permutation(tasks := design.task_codes.max() + 1).astype(np.min_scalar_type(tasks))
+        order = order[np.argsort(places[design.task_codes[order]], kind="stable")]
+    masses = np.asarray(design.relative_shares(order))
+    for size in sizes:
+        chances = capped_chances(masses, size)
+        picks = np.flatnonzero(round_quotas(chances, size, rng.random()))
+        picks = picks[np.argsort(order[picks])]
+        weights = design.shares[order[picks]] / chances[picks]
+        yield order[picks], weights / weights.sum()
 
 
 def _stored_type(view: MatrixView) -> np.dtype[Any]:

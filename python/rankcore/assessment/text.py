@@ -31,6 +31,7 @@ def describe(assessment: Assessment) -> str:
         f"{assessment.size:,} of {assessment.examples:,} examples by {assessment.method}, cross-validated over "
         f"{probes_in_words(assessment)} (+/- one standard error)",
         *chronology_notes(assessment),
+        *design_notes(assessment),
     ]
     for regime, title in regime_titles(assessment).items():
         if (forecast := assessment.forecasts.get(regime)) is None:
@@ -62,6 +63,18 @@ def probes_in_words(assessment: Assessment) -> str:
         return f"{assessment.probes:,} checkpoints of {runs}"
     related = f" in {assessment.groups:,} groups" if assessment.groups < assessment.probes else ""
     return f"{assessment.probes:,} probes{related}"
+
+
+def design_notes(assessment: Assessment) -> list[str]:
+    """Say what was ranked and what was spent, unless those were plain means and a number of examples."""
+    notes = []
+    if assessment.figure != "mean":
+        notes.append(f"Models are ranked by their {assessment.figure}. The uniform sample follows the same shares.")
+    if assessment.budget is not None:
+        notes.append(
+            f"The size is that of a uniform sample which costs the coreset's budget of {assessment.budget:,g}."
+        )
+    return notes
 
 
 def chronology_notes(assessment: Assessment) -> list[str]:

@@ -22,6 +22,7 @@ class Weighting:
     task_names: NDArray[Any] | None = None
     """In ascending order."""
     aggregate: Aggregate = "micro"
+    has_example_weights: bool = False
 
 
 def weighting_of(
@@ -47,7 +48,8 @@ def weighting_of(
                 "mean: drop its examples, or give one a weight"
             )
         shares = (1 if shares is None else shares) / totals[codes]
-    return Weighting(shares / shares.sum() if shares is not None and np.ptp(shares) else None, codes, names, aggregate)
+    shares = shares / shares.sum() if shares is not None and np.ptp(shares) else None
+    return Weighting(shares, codes, names, aggregate, example_weights is not None)
 
 
 def amounts(name: str, values: EntriesLike, n: int, ids: Any, index: Any = None) -> NDArray[np.float64]:

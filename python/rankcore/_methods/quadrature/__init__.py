@@ -1,15 +1,20 @@
 """The default method: a balanced sample in which every row has a known chance. docs/methods.md has its equations."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rankcore._matrix.view import MatrixView
-from rankcore._methods.base import Choice, Job, Method, check_probes
-from rankcore._methods.quadrature.drawing import draw_balanced, floored_chances
+from rankcore._methods.base import Choice, Job, Method, RowForecast, check_probes
+from rankcore._methods.budget import affordable_size
+from rankcore._methods.quadrature.drawing import Floats, draw_balanced, draw_by_task, floored_chances
 from rankcore._methods.quadrature.forecast import ProbeForecast
-from rankcore._methods.quadrature.pool import draw_pool, pool_size
+from rankcore._methods.quadrature.pool import Pool, draw_pool, draw_pool_by_design, pool_size
+from rankcore._methods.sampling import capped_chances
 from rankcore._util.arguments import whole_number
 
 MAX_POOL_CELLS = 1 << 28
@@ -19,12 +24,14 @@ LOWEST_ODDS, LOWEST_ODDS_WHEN_AMPLE = 0.55, 0.35
 SIZE_FOR_CALLS, AMPLE_SIZE = 100, 1000
 # Few probes leave few factors to sharpen the calls, so the chances must stay more even.
 LOWEST_ODDS_WITH_FEW_PROBES, FEW_PROBES, ENOUGH_PROBES = 0.75, 8, 15
+DESIGN_STREAM = 0x7A5C
+STRONG_LEAN = 1.5  # The draw runs apart through the rows that are favoured this much.
 
 
 @dataclass
 class Quadrature(Method):
     pool: int | None = None
-    ignores_diverged_probes = True
+    ignores_diverged_probes = takes_shares = takes_budget = True
 
     def check(self, view: MatrixView, size: int) -> None:
         check_probes("quadrature", view.probes)
@@ -39,27 +46,67 @@ class Quadrature(Method):
         n = job.losses.examples
         if job.size == n:
             return Choice(np.arange(n))
-        rng = np.random.default_rng(job.seed)
+        design = job.design
+        # A design draws a number for every row, which must not repeat those that the caller drew with the same seed.
+        rng = np.random.default_rng(job.seed if design.is_plain else [job.seed, DESIGN_STREAM])
         job.progress.stage("Drawing the pool")
-        pool = draw_pool(job, self.pool or pool_size(job.size), rng)
+        wanted = self.pool or pool_size(job.size)
+        prior = None if design.is_plain else design.masses(n, job.weighted)
+        pool = draw_pool(job, wanted, rng) if prior is None else draw_pool_by_design(job, prior, wanted, rng)
 
         job.progress.stage("Picking examples")
         caution = math.sqrt(min(1, job.size / SIZE_FOR_CALLS))
         forecast = ProbeForecast(job, pool, caution)
         rows = forecast.of_pool
+        chances_at = _pool_chances(job, pool, rows, prior, caution)
+        balanced, stands_for = rows.covariates, rows.lean * pool.relative_shares / pool.chances
+        if design.costs is not None and design.budget is not None:
+            costs = design.costs[pool.rows]
+            job = replace(job, size=affordable_size(chances_at, costs, design.budget, min(len(costs), n - 1)))
+        from_pool = chances_at(job.size)
+        if design.costs is not None:
+            # With its cost balanced too, a sample spends nearly what is expected.
+            excess = from_pool * (costs - from_pool @ costs / job.size)
+            balanced = np.column_stack([excess / stands_for, balanced])
+
+        runs: NDArray[Any] = rows.lean > STRONG_LEAN
+        if design.task_codes is not None and job.weighted:
+            tasks = design.task_codes[pool.rows]
+            picks, from_pool = draw_by_task(job, tasks, from_pool, balanced, stands_for, runs, rng)
+            return Choice(pool.rows[picks], chances=pool.chances[picks] * from_pool, forecast=forecast)
+        runs = runs if design.task_codes is None else design.task_codes[pool.rows]
+        picks = draw_balanced(job, from_pool, balanced, stands_for, runs, rng)
         if job.weighted:
-            masses = np.sqrt(rows.variance) * rows.lean
-            lowest = _lowest_chance(job.size, n, job.losses.probes, caution)
-            from_pool = floored_chances(masses, pool.chances, job.size, lowest)
+            chances = (pool.chances * from_pool)[picks]
         else:
-            from_pool = np.full(len(pool.rows), job.size / len(pool.rows))
-        picks = draw_balanced(job, from_pool, rows.covariates, rows.lean / pool.chances, rows.lean, rng)
-        chances = (pool.chances * from_pool)[picks] if job.weighted else np.full(job.size, job.size / n)
+            chances = np.minimum(np.full(job.size, job.size / n) * design.relative_shares(pool.rows[picks]), 1)
         return Choice(pool.rows[picks], chances=chances, forecast=forecast)
 
 
-def _lowest_chance(size: int, n: int, probes: int, caution: float) -> float:
+def _pool_chances(
+    job: Job, pool: Pool, rows: RowForecast, prior: Floats | None, caution: float
+) -> Callable[[int], Floats]:
+    """The pool rows' chances of being chosen, for any size. `prior` holds all rows' masses under the design."""
+    n, probes = job.losses.examples, job.losses.probes
+    masses = np.sqrt(rows.variance) * rows.lean
+
+    def chances(size: int) -> Floats:
+        if prior is None and not job.weighted:
+            return np.full(len(pool.rows), size / len(pool.rows))
+        if prior is None:
+            return floored_chances(masses, pool.chances, size, _lowest_chance(size, probes, caution, size, n - size))
+        if not job.weighted:
+            return capped_chances(prior[pool.rows] / pool.chances, size)
+        blind = capped_chances(prior, size)[pool.rows]
+        lowest = _lowest_chance(size, probes, caution, blind, np.maximum(1 - blind, 1e-12))
+        return floored_chances(masses * prior[pool.rows], pool.chances, size, lowest)
+
+    return chances
+
+
+def _lowest_chance(size: int, probes: int, caution: float, taken: Floats | int, left: Floats | int) -> Floats | float:
+    """A row's odds would be `taken` to `left` in a sample that knew nothing of the losses."""
     by_size = np.interp(size, [SIZE_FOR_CALLS, AMPLE_SIZE], [LOWEST_ODDS, LOWEST_ODDS_WHEN_AMPLE])
     share = np.interp(probes, [FEW_PROBES, ENOUGH_PROBES], [LOWEST_ODDS_WITH_FEW_PROBES, by_size])
-    odds = caution * float(share) * size / (n - size)
+    odds = caution * float(share) * taken / left
     return odds / (1 + odds)

@@ -1,12 +1,14 @@
 """The second phase: the pool rows' chances of being chosen, and a balanced draw with those chances."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._methods.base import Job
-from rankcore._methods.sampling import chance_per_mass, pareto_keys
+from rankcore._methods.sampling import capped_chances, chance_per_mass, members_by_group, pareto_keys, round_quotas
 
 Floats = NDArray[np.float64]
 
@@ -14,10 +16,10 @@ GRID = 16  # Chances are first rounded at random to whole numbers of this part, 
 # The cube takes time for the square of its features on each row. A large sample is nearly balanced by chance.
 CUBE_WORK, MIN_BALANCED = 1 << 22, 2
 LEVELS_PER_DEVIATION = 2
-STRONG_LEAN = 1.5
+COUNTS_FOR_NOTHING = 1e-6
 
 
-def floored_chances(masses: Floats, pool_chances: Floats, size: int, lowest: float) -> Floats:
+def floored_chances(masses: Floats, pool_chances: Floats, size: int, lowest: Floats | float) -> Floats:
     """Chances from the pool that sum to `size`. Over both phases they follow the masses, from `lowest` up to 1."""
     wanted, floors = masses / pool_chances, np.minimum(lowest / pool_chances, 1)
     # A pool that happens to be large has too many light rows to give each the whole floor.
@@ -33,9 +35,12 @@ def floored_chances(masses: Floats, pool_chances: Floats, size: int, lowest: flo
 
 
 def draw_balanced(
-    job: Job, chances: Floats, covariates: Floats, stands_for: Floats, lean: Floats, rng: "np.random.Generator"
+    job: Job, chances: Floats, covariates: Floats, stands_for: Floats, runs: NDArray[Any], rng: "np.random.Generator"
 ) -> NDArray[np.intp]:
-    """Ascending positions of rows, drawn with these chances, whose weighted covariates add up to the pool's."""
+    """Ascending positions of rows, drawn with these chances, whose weighted covariates add up to the pool's.
+
+    The draw takes the rows with equal `runs` one after the other, so each such run gets about its part.
+    """
     # On a grid, rounding errors in the input change nothing that the cube sees, and so leave the sample alone.
     parts = np.floor(GRID * chances)
     rest = np.maximum(GRID * chances - parts, 1e-300)
@@ -43,11 +48,44 @@ def draw_balanced(
         with np.errstate(over="ignore"):
             parts[np.argpartition(pareto_keys(rng.random(len(rest)), rest), missing - 1)[:missing]] += 1
 
-    # Files are often sorted by task or class, so the draw runs along the rows' order; and apart for the favoured rows.
+    # Files are often sorted by task or class, so the draw keeps to the rows' order.
     rows = np.flatnonzero(parts)
-    rows = rows[np.argsort(lean[rows] > STRONG_LEAN, kind="stable")]
+    rows = rows[np.argsort(runs[rows], kind="stable")]
     balanced = min(job.size // 2, max(math.isqrt(CUBE_WORK // len(rows)), MIN_BALANCED))
     features = covariates[rows, :balanced] * (stands_for[rows] / chances[rows])[:, None]
     features *= LEVELS_PER_DEVIATION / np.maximum(np.sqrt(parts[rows] @ features**2 / parts.sum()), 1e-300)
     levels = np.clip(np.rint(features), -127, 127).astype(np.int8)
     return np.sort(rows[job.kernels.balanced_sample(parts[rows] / GRID, levels, int(rng.integers(2**63)))])
+
+
+def draw_by_task(
+    job: Job,
+    tasks: NDArray[np.intp],
+    chances: Floats,
+    covariates: Floats,
+    stands_for: Floats,
+    runs: NDArray[Any],
+    rng: "np.random.Generator",
+) -> tuple[NDArray[np.intp], Floats]:
+    """A balanced draw within each task, which leaves none out if the size allows. Also gives the picks' chances."""
+    present, tasks = np.unique(tasks, return_inverse=True)
+    # In random order, or neighbouring tasks would be rounded in step with each other.
+    tasks = rng.permutation(len(present))[tasks]
+    quotas = np.bincount(tasks, chances).astype(np.float64)
+    counted = np.bincount(tasks, stands_for) > COUNTS_FOR_NOTHING * np.bincount(tasks)
+    short, spare = np.where(counted, np.maximum(1 - quotas, 0), 0), np.maximum(quotas - 1, 0)
+    if 0 < short.sum() <= min(spare.sum() + 1e-9, job.size / 2):
+        quotas = np.where(short > 0, 1, quotas - spare * min(short.sum() / spare.sum(), 1))
+    counts = round_quotas(quotas, job.size, rng.random())
+
+    picks, final = [], np.zeros(len(chances))
+    for rows, count, quota in zip(members_by_group(tasks, np.bincount(tasks)), counts, quotas, strict=True):
+        if count:
+            within = capped_chances(chances[rows], count)
+            part = replace(job, size=int(count))
+            picks.append(rows[draw_balanced(part, within, covariates[rows], stands_for[rows], runs[rows], rng)])
+            # Chances that average over the quota's rounding give more even weights. They hold unless one could reach 1.
+            averaged = quota < 1 or chances[rows].max() * math.ceil(quota) < chances[rows].sum()
+            final[rows] = within * (quota / count if averaged else 1)
+    ordered = np.sort(np.concatenate(picks))
+    return ordered, final[ordered]

@@ -40,6 +40,7 @@ class _Clues(NamedTuple):
     rise: Floats
     spread: Floats
     difficulty: Floats
+    root_cost: Floats
     factors: Floats
 
     def at(self, rows: NDArray[np.intp] | slice) -> "_Clues":
@@ -49,7 +50,10 @@ class _Clues(NamedTuple):
 class ProbeForecast:
     def __init__(self, job: Job, pool: Pool, caution: float) -> None:
         """`caution` is 1 for a sample that is large enough to make calls, and less for a smaller one."""
-        self._job, losses = job, job.losses
+        self._job, self._pool, losses = job, pool, job.losses
+        # Unequal shares make the full set's figure as noisy as the plain mean of fewer rows.
+        own = job.design.shares
+        self._examples = losses.examples if own is None else 1 / float(own @ own)
         sample, shares = pool.thinned(MIN_POOL)
         self._factors = Factors(job, pool.rows[sample], shares, min(MAX_FACTORS, MAX_FACTOR_CELLS // len(pool.rows)))
         pool_clues = self._clues(pool.rows)
@@ -63,17 +67,25 @@ class ProbeForecast:
 
         leans = job.weighted and self._reliance and self._units[0] > NEGLIGIBLE
         self._lean = self._fitted_lean(pool_clues.at(sample), shares, caution) if leans else None
-        self._pool_rows, self.of_pool = pool.rows, self._forecast(pool_clues)
+        self.of_pool = self._forecast(pool_clues)
 
     def of(self, rows: NDArray[np.int64]) -> RowForecast:
-        places = np.searchsorted(self._pool_rows, rows)
-        if np.array_equal(self._pool_rows.take(places, mode="clip"), rows):
+        places = np.searchsorted(self._pool.rows, rows)
+        if np.array_equal(self._pool.rows.take(places, mode="clip"), rows):
             return RowForecast(*(each[places] for each in self.of_pool))
         return self._forecast(self._clues(rows))
 
+    def task_covariates(self) -> Floats:
+        design, stands_for = self._job.design, self._pool.stands_for
+        assert design.task_codes is not None
+        assert design.task_names is not None
+        codes, count = design.task_codes[self._pool.rows], len(design.task_names)
+        sums = np.column_stack([np.bincount(codes, stands_for * each, count) for each in self.of_pool.covariates.T])
+        return sums / np.maximum(np.bincount(codes, stands_for, count), NEGLIGIBLE)[:, None]
+
     def _fitted_lean(self, clues: _Clues, shares: Floats, caution: float) -> Lean:
         features = self._features(clues)
-        effective_rows = 1 / (1 / self._job.losses.examples + 1 / MAX_EFFECTIVE_ROWS)
+        effective_rows = 1 / (1 / self._examples + 1 / MAX_EFFECTIVE_ROWS)
         floor = 1 / (1 + effective_rows / (LEAN_ROWS_PER_PICK * caution * self._job.size))
         return Lean(features, shares, np.append((shares @ features)[:-1], 0), effective_rows, floor)
 
@@ -97,7 +109,8 @@ class ProbeForecast:
         difficulty, rise, factors, residual = self._factors.split(rows)
         sizes = [residual, profiles[FRONTIER], profiles[UNSOLVED], np.maximum(profiles[DIFFICULTY], 0)]
         sizes += [np.sqrt(profiles[LEADER_SPREAD]), np.sqrt(profiles[SPREAD])]
-        return _Clues(np.array(sizes), rise, profiles[SPREAD].copy(), difficulty, factors)
+        root_cost = np.ones(len(rows)) * self._job.design.root_costs(rows)
+        return _Clues(np.array(sizes), rise, profiles[SPREAD].copy(), difficulty, root_cost, factors)
 
     def _variance(self, clues: _Clues) -> Floats:
         return np.asarray((self._variance_mix / self._units[:3]) @ clues.sizes[:3] + 1 - self._variance_mix.sum())
@@ -115,7 +128,7 @@ class ProbeForecast:
         """What the lean must keep the mean of, and last the noise, which it should bring down to 0."""
         noise, margins, size = 2 * float(self._units[0]), self._factors.mean_factors, self._job.size
         # Unseen models differ in skill as much as the probes do, and by no less than the full set's own noise.
-        skill_range = math.sqrt(margins @ margins + noise / self._job.losses.examples)
+        skill_range = math.sqrt(margins @ margins + noise / self._examples)
         # Positive where better probes do better. Where it is negative, the row may be mislabelled.
         trend = 3 * clues.rise / np.sqrt(clues.spread + TREND_SOFTNESS * self._mean_spread)
         trend += np.maximum(trend, 0) ** 2
@@ -126,5 +139,5 @@ class ProbeForecast:
         np.matmul(slope_mix, np.vstack([relative, relative * trend]), out=features[: len(SLOPE_MIX)])
         besides_skill = (np.eye(len(margins)) - np.outer(margins, margins / skill_range**2)) / math.sqrt(noise)
         np.matmul(besides_skill, clues.factors.T, out=features[len(SLOPE_MIX) : -1])
-        features[-1] = np.sqrt(NOISE_WEIGHT * self._variance(clues) / size**1.5)
+        features[-1] = np.sqrt(NOISE_WEIGHT * self._variance(clues) / size**1.5) * clues.root_cost
         return features.T

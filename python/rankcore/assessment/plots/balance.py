@@ -45,6 +45,13 @@ class ClassShares:
         picked, weighted = (np.bincount(chosen, weights, len(names)) for weights in (None, coreset.weights))
         return cls(names, counts / coreset.n, picked / len(coreset), weighted.astype(np.float64))
 
+    @classmethod
+    def of_tasks(cls, coreset: Coreset) -> Self:
+        """With each task's share of the full set's figure, which for the mean of task means is the same for all."""
+        names, codes = np.asarray(coreset.task_names), coreset.task_codes
+        picked, weighted = (np.bincount(codes, weights, len(names)) for weights in (None, coreset.weights))
+        return cls(names, np.asarray(coreset.task_shares), picked / len(coreset), weighted.astype(np.float64))
+
 
 def classes(coreset: Coreset, labels: ArrayLike) -> "Figure":
     """Plot each class's share of the full set, of the coreset's examples and of its weight.
@@ -59,13 +66,13 @@ def classes(coreset: Coreset, labels: ArrayLike) -> "Figure":
     return draw_shares(ClassShares.of(coreset, labels))
 
 
-def draw_shares(shares: ClassShares) -> "Figure":
+def draw_shares(shares: ClassShares, one: str = "class", many: str = "classes") -> "Figure":
     series = {"full set": (shares.full, style.PALE), "coreset's examples": (shares.picked, style.CORESET)}
     if not np.allclose(shares.picked, shares.weighted):
         series["coreset's weight"] = shares.weighted, style.WARNING
     count = len(shares.names)
     if count <= MAX_NAMED:
-        panel = style.new_panel("share", "class", height=max(3.7, 1 + count / 4))
+        panel = style.new_panel("share", one, height=max(3.7, 1 + count / 4))
         thickness = 0.8 / len(series)
         for number, (label, (values, colour)) in enumerate(series.items()):
             panel.barh(
@@ -76,7 +83,7 @@ def draw_shares(shares: ClassShares) -> "Figure":
         panel.grid(False, axis="y")
         style.percent_ticks(panel.xaxis)
     else:
-        panel = style.new_panel("classes, each line from largest to smallest", "share")
+        panel = style.new_panel(f"{many}, each line from largest to smallest", "share")
         ranks = np.unique(np.geomspace(1, count, MAX_STEPS).round().astype(int))
         for label, (values, colour) in series.items():
             panel.step(

@@ -29,6 +29,7 @@ class Findings:
         assessment: The result of `assess` at the coreset's size.
         curves: The assessments of every size and method, the reported method first.
         classes: Each class's share of the full set and of the coreset, or None without labels.
+        tasks: The same for each task, or None without tasks.
         costs: The costs that were given, with the time of the selection. If None, the break-evens count evaluations.
         against_full: The break-even against a search on the full set.
         against_uniform: The break-even against a uniform sample that ranks as well. That sample is larger than the
@@ -40,6 +41,7 @@ class Findings:
     assessment: Assessment = field(repr=False)
     curves: tuple[Assessment, ...] = field(repr=False)
     classes: ClassShares | None = field(repr=False)
+    tasks: ClassShares | None = field(repr=False)
     costs: Costs | None
     against_full: BreakEven
     against_uniform: BreakEven
@@ -60,6 +62,10 @@ class Findings:
 def labels_for(method: str, labels: Any) -> Any:
     """A report takes labels with any method, but one that does not use them would refuse them."""
     return labels if "labels" in option_names(method) else None
+
+
+def _takes_shares(method: str, request: Request) -> bool:
+    return METHODS[method].takes_shares and request.weighted
 
 
 def examine(
@@ -90,6 +96,7 @@ def examine(
     others = sorted({request.checked_size(each) for each in sizes} - {size})
     if baselines is None:
         baselines = ["top-variance", *([] if labels is None else ["stratified"])]
+        baselines = [name for name in baselines if request.design.shares is None or _takes_shares(name, request)]
     names = [one_of("a baseline", name, METHODS) for name in ([baselines] if isinstance(baselines, str) else baselines)]
     rivals = [
         request.with_method(name, labels_for(name, labels), {})
@@ -116,6 +123,7 @@ def examine(
         assessment=assessment,
         curves=tuple(curves),
         classes=None if labels is None else ClassShares.of(coreset, labels),
+        tasks=None if coreset.tasks is None else ClassShares.of_tasks(coreset),
         costs=costs,
         against_full=break_even(priced, **shape),
         against_uniform=break_even(priced, **shape, worth=assessment.worth if is_ahead else 1),

@@ -82,6 +82,8 @@ def write_report(
     check_destination(path, SUFFIXES)
     if not isinstance(costs, Costs | None):
         raise TypeError(f"costs must be a Costs, such as Costs(evaluation=0.001), not {type(costs).__name__}")
+    if dict(options).get("budget") is not None:
+        raise ValueError("a report compares sizes, so it takes no budget: use assess for that")
     template = _template()
     findings = examine(
         Request.checked(losses, method=method, labels=labels_for(method, labels), **options),
@@ -138,6 +140,8 @@ def _figures(findings: Findings) -> dict[str, Any]:
         figures["frontier"] = plots.distortion(findings.curves, "frontier")
     if findings.classes:
         figures["classes"] = draw_shares(findings.classes)
+    if findings.tasks:
+        figures["tasks"] = draw_shares(findings.tasks, "task", "tasks")
     return figures
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from rankcore.assessment.outcomes import Outcome, is_clearly_ahead, outcomes_of
 from rankcore.assessment.results import Assessment
-from rankcore.assessment.text import chronology_notes, probes_in_words, regime_titles
+from rankcore.assessment.text import chronology_notes, design_notes, probes_in_words, regime_titles
 
 POOR_TAU = 0.6
 FEW_GROUPS = 16
@@ -60,7 +60,8 @@ def judge(assessment: Assessment, rivals: Sequence[Assessment] = ()) -> Verdict:
         evidence += f" A uniform sample needs about {assessment.worth:.1f} times as many examples to do as well."
     elif overall == "unclear":
         evidence += " That is too little evidence for a call either way."
-    notes = [*chronology_notes(assessment), *_accuracy_notes(assessment), *_regime_notes(assessment, outcomes)]
+    notes = [*chronology_notes(assessment), *design_notes(assessment)]
+    notes += [*_accuracy_notes(assessment), *_regime_notes(assessment, outcomes)]
     notes += [
         f"The method {rival.method} did better, with {rival.kendall_distance:.1%} of pairs in the wrong order."
         for rival in rivals
