@@ -137,7 +137,7 @@ def test_parquet_columns_go_by_name(tmp_path):
     assert rankcore.select(tmp_path, 30) == rankcore.select(frame, 30)
 
 
-def test_a_large_parquet_file_is_decoded_a_few_times_and_never_whole(tmp_path, monkeypatch):
+def test_a_large_parquet_file_is_decoded_twice_and_never_whole(tmp_path, monkeypatch):
     frame = pd.DataFrame(LOSSES, columns=NAMES)
     frame.to_parquet(tmp_path / "all.parquet", row_group_size=5000)
     monkeypatch.setattr(files, "LARGE_TABLE_CELLS", 1000)
@@ -145,7 +145,7 @@ def test_a_large_parquet_file_is_decoded_a_few_times_and_never_whole(tmp_path, m
     monkeypatch.setattr(parquet_shards.ParquetPiece, "_batches", lambda p: decoded.append(p.rows) or batches(p))
     assert rankcore.select(tmp_path / "all.parquet", 30) == rankcore.select(frame, 30)
     assert max(decoded) == 5000
-    assert sum(decoded) <= 4 * N
+    assert sum(decoded) == 2 * N
 
 
 def test_the_commands_take_a_folder(folder, tmp_path, capsys):

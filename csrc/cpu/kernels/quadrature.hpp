@@ -43,13 +43,6 @@ class LaneSums {
   Doubles sums_[kParts] = {};
 };
 
-struct TruncatedLanes {
-  alignas(64) int at[kTileRows];
-  RANKCORE_INLINE TruncatedLanes(const Lanes& lanes) {
-    for (int p = 0; p < Lanes::kParts; ++p) write_to(at + p * kWidth, __builtin_convertvector(lanes.part[p], Ints));
-  }
-};
-
 // 1 in the first `count` lanes, and 0 in the others.
 RANKCORE_INLINE Lanes first_lanes(int count) {
   static constexpr float kOnesThenZeros[2 * kTileRows] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
@@ -77,11 +70,16 @@ int64_t scan_pool(const Matrix& matrix, RowSet rows, const int* best_first, cons
     masses.add(mass_lanes * real);
 
     const LaneValues mass = mass_lanes;
-    const TruncatedLanes highest_top = lesser(mass_lanes * top_per_mass, Lanes(1 << kTopBits));
-    for (int lane = 0; lane < count; ++lane) {
+    float tops[kTileRows];
+    for (int lane = 0; lane < kTileRows; ++lane) {
+      tops[lane] = static_cast<int>(row_hash(rule.seed, first_row + position + lane) >> (64 - kTopBits));
+    }
+    const Lanes room = mass_lanes * top_per_mass - Lanes::load(tops);
+    uint64_t near = 0;
+    for (int p = 0; p < Lanes::kParts; ++p) near |= at_least_mask(room.part[p], 0) << p * kWidth;
+    for (near &= (1 << count) - 1; near; near &= near - 1) {
+      const int lane = __builtin_ctzll(near);
       const int64_t row = first_row + position + lane;
-      if (__builtin_expect(static_cast<int>(row_hash(rule.seed, row) >> (64 - kTopBits)) > highest_top.at[lane], 1))
-        continue;
       const double draw = row_draw(rule.seed, row);
       if (draw < rule.rate * mass.at[lane]) candidates[found++] = {row, draw, mass.at[lane]};
     }

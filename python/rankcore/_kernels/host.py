@@ -34,7 +34,8 @@ class HostKernels(_native.CpuKernels):
     def summarize(self, view: MatrixView) -> tuple[NDArray[np.float64], float, float, int]:
         if not isinstance(shards := view.values, Shards):
             return super().summarize(view)
-        sample = np.unique(np.concatenate([view.spaced_rows(size) for size in SAMPLE_SIZES]))
+        sample = np.unique(np.concatenate([*map(view.spaced_rows, SAMPLE_SIZES), *shards.needed_next]))
+        shards.needed_next.clear()
         sample = sample if len(sample) * shards.nbytes <= KEPT_BYTES * len(shards) else sample[:0]
         sums, low, high, kept = np.zeros(view.probes), np.inf, -np.inf, []
         work = functools.partial(_summarize, self.for_tasks, sample)

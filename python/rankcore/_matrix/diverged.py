@@ -32,7 +32,8 @@ class MatrixWithoutDiverged(LossMatrix):
 
 
 def without_diverged(losses: LossMatrix) -> LossMatrix:
-    sample = np.abs(losses.rows(losses.spaced_rows(min(max(losses.examples // 512, 128), LARGE_SAMPLE)))).max(0)
+    rows = losses.spaced_rows(LARGE_SAMPLE)
+    sample = np.abs(losses.rows(rows[:: max(1, len(rows) // max(losses.examples // 512, 128))])).max(0)
     largest = max(abs(value * losses.scale - losses.shift) for value in (losses.low, losses.high))
     if not sample.any() or largest <= SUSPECT_RATIO * _middle(sample[sample > 0]):
         return losses

@@ -68,6 +68,8 @@ class Shards(ShapeMixin):
     """The array that the pieces were cut from, if there is one."""
     kept: dict[str, Kept] = field(default_factory=dict, init=False)
     """Rows that a pass has put aside, by purpose. Fetching them again would take most of another pass."""
+    needed_next: list[NDArray[np.int64]] = field(default_factory=list, init=False)
+    """Rows for the first pass to put aside."""
 
     @classmethod
     def of_array(cls, array: NDArray[Any], workers: Workers = HERE) -> Self:

@@ -82,6 +82,10 @@ class Method(ABC):
         """How many values of each row its GPU kernels hold at once, or None if it has no such kernels."""
         return None
 
+    def first_rows(self, examples: int, seed: int) -> NDArray[np.int64]:
+        """Rows that it will read before its own first pass, so that the check of shards can put them aside."""
+        return np.empty(0, np.int64)
+
     def recorded_options(self) -> dict[str, Any]:
         """The options as the coreset keeps them: plain JSON values."""
         return dict(vars(self))

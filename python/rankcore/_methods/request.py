@@ -16,6 +16,7 @@ from rankcore._matrix.arrays import annotation
 from rankcore._matrix.diverged import without_diverged
 from rankcore._matrix.gaps import without_gaps
 from rankcore._matrix.ids import located, require_distinct
+from rankcore._matrix.shards import Shards
 from rankcore._matrix.source import Source
 from rankcore._matrix.view import LossMatrix, MatrixView
 from rankcore._methods import create_method, option_names
@@ -201,6 +202,8 @@ class Request:
         size, selector = self._checked_job(size)
         bar.stage("Checking losses")
         view, kernels = self.place(bar.report)
+        if isinstance(view.values, Shards):
+            view.values.needed_next.append(selector.first_rows(view.examples, self.seed))
         matrix = self.design.with_figures(normalise(view, self.higher_is_better, kernels))
         sound = without_diverged(matrix)
         seen = sound if selector.ignores_diverged_probes else matrix

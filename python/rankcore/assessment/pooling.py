@@ -106,8 +106,12 @@ class Pairs:
         return Estimate(float(np.exp(logs.value)), float(np.exp(logs.value) * error))
 
     def _uniform_tallies(self, draws: Floats) -> Floats:
-        first, second = (draws.T[probes] for probes in self._distinct)
-        above, below = (np.count_nonzero(side, 1)[self._distinct_of] for side in (first > second, first < second))
+        above, below = np.zeros((2, self.count), np.int32)
+        for means in draws:  # One at a time, they stay in the cache.
+            first, second = (means.take(probes) for probes in self._distinct)
+            above += first > second
+            below += first < second
+        above, below = above[self._distinct_of], below[self._distinct_of]
         return self._tallies((above - below) / len(draws), (above + below) / len(draws))
 
     def _tallies(self, signs: Floats, ordered: Floats) -> Floats:

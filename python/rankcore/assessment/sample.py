@@ -83,12 +83,14 @@ class RowSample:
         runs, count = math.ceil(UNIFORM_DRAWS / shuffles), len(self)
         starts = np.arange(runs) * count // runs
         laps, ends = np.divmod(starts + sizes[:, None], count)
-        sums, running = np.empty((len(sizes), shuffles, runs, len(self._places))), np.zeros(count + 1)
+        # Only the sums up to these cuts are needed, and summing between them is much faster than a running sum.
+        cuts = np.union1d(starts, ends)
+        starts, ends = np.searchsorted(cuts, starts), np.searchsorted(cuts, ends)
+        sums, running = np.empty((len(sizes), shuffles, runs, len(self._places))), np.zeros(len(cuts) + 1)
         for shuffle in range(shuffles):
             order = rng.permutation(count)
             for probe, place in enumerate(self._places):
-                running[1:] = self._values[place].take(order)
-                np.cumsum(running, out=running)
+                np.cumsum(np.add.reduceat(self._values[place].take(order).astype(np.float64), cuts), out=running[1:])
                 sums[:, shuffle, :, probe] = laps * running[-1] + (running[ends] - running[starts])
         return sums.reshape(len(sizes), shuffles * runs, -1) / sizes[:, None, None]
 

@@ -13,7 +13,7 @@ from rankcore._methods.base import Choice, Job, Method, RowForecast, check_probe
 from rankcore._methods.budget import affordable_size
 from rankcore._methods.quadrature.drawing import Floats, draw_balanced, draw_by_task, floored_chances
 from rankcore._methods.quadrature.forecast import ProbeForecast
-from rankcore._methods.quadrature.pool import Pool, draw_pool, draw_pool_by_design, pool_size
+from rankcore._methods.quadrature.pool import Pool, draw_pool, draw_pool_by_design, pilot_rows, pool_size
 from rankcore._methods.sampling import capped_chances
 from rankcore._util.arguments import whole_number
 
@@ -41,6 +41,9 @@ class Quadrature(Method):
 
     def gpu_columns(self, probes: int) -> int | None:
         return probes
+
+    def first_rows(self, examples: int, seed: int) -> NDArray[np.int64]:
+        return pilot_rows(examples, np.random.default_rng(seed))
 
     def choose(self, job: Job) -> Choice:
         n = job.losses.examples

@@ -87,11 +87,15 @@ def draw_pool_by_design(job: Job, masses: NDArray[np.float64], wanted: int, rng:
         wanted *= 2
 
 
-def _pilot_means(job: Job, rng: "np.random.Generator") -> NDArray[np.float64]:
-    """Of spread, frontier and unsolved, over one row from each of many equal runs."""
-    losses, n = job.losses, job.losses.examples
+def pilot_rows(n: int, rng: "np.random.Generator") -> NDArray[np.int64]:
+    """One from each of many equal runs."""
     count = min(n, PILOT_ROWS)
-    rows = (np.arange(count) * n + rng.integers(n, size=count) * (count < n)) // count
+    return (np.arange(count) * n + rng.integers(n, size=count) * (count < n)) // count
+
+
+def _pilot_means(job: Job, rng: "np.random.Generator") -> NDArray[np.float64]:
+    """Of spread, frontier and unsolved."""
+    losses, rows = job.losses, pilot_rows(job.losses.examples, rng)
     profiles = job.kernels.profile_rows(losses, losses.best_first, rows)
     return np.asarray(profiles[SPREAD : UNSOLVED + 1].mean(1, dtype=np.float64))
 
