@@ -3,6 +3,7 @@
 import math
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,11 @@ from rankcore._matrix.arrays import numbers, pandas_ids
 from rankcore._matrix.digests import require_same_digests
 from rankcore._matrix.ids import rows_by_id
 from rankcore._matrix.shards import Shards
+from rankcore._matrix.source import Source, require_same_run
 from rankcore._matrix.table import LossTable
 from rankcore._matrix.view import MatrixView
 from rankcore.inputs.opening import LossesLike, as_table
+from rankcore.inputs.task_ids import task_ids
 
 
 class Candidates(NamedTuple):
@@ -31,7 +34,7 @@ class Candidates(NamedTuple):
 
 
 def on_the_subset(coreset: Subset, losses: LossesLike) -> Candidates:
-    table = as_table(losses, any_model=True)
+    table = as_table(losses, coreset=coreset)
     require_same_measure(coreset, table, "losses")
     # Results go by position, so a caller must know of a column of numbers that has none. Those have a reason.
     if judged := [each for each in table.left_out if each.endswith(")")]:
@@ -43,6 +46,12 @@ def on_the_subset(coreset: Subset, losses: LossesLike) -> Candidates:
         mend = ": pass losses[coreset.indices]" if values.shape[:1] == (coreset.n,) else ""
         raise ValueError(f"losses must have the coreset's {len(coreset):,} rows, not shape {values.shape}{mend}")
     require_same_examples(coreset, table, slice(None) if rows is None else rows, "losses")
+    if rows is not None and table.probe_names and values.ndim == 2 and np.isnan(values).any():
+        row, column = np.argwhere(np.isnan(values))[0]
+        raise ValueError(
+            f"the model {table.probe_names[column][:80]!r} has no result for the id "
+            f"{str(np.asarray(table.example_ids)[rows[row]])[:80]!r}: evaluate it on all of the coreset's examples"
+        )
     return Candidates(values, table.probe_names, table.loss_kind, table.example_ids if rows is None else None)
 
 
@@ -58,7 +67,7 @@ def finite_columns(values: NDArray[Any]) -> NDArray[Any]:
 
 def reference_losses(coreset: Subset, reference: LossesLike, confidence: float) -> tuple[Floats, Floats]:
     """The reference models' losses on the subset, and their sums over the full set."""
-    table = as_table(reference, any_model=True)
+    table = as_table(reference, coreset=coreset)
     require_same_measure(coreset, table, "reference")
     if np.ndim(table.losses) != 2 or len(table.losses) != coreset.n:
         raise ValueError(f"reference must have shape ({coreset.n}, models), not {np.shape(table.losses)}")
@@ -97,6 +106,10 @@ def coreset_rows(coreset: Subset, source: Any, table: LossTable, name: str) -> N
     # What `iloc` leaves of a default index is the rows' numbers in the full set.
     may_number_rows = index is not None and index.name is None and ids.dtype.kind in "iu" and index.isin(ids).all()
     if coreset.example_ids is not None:
+        # In the probes' table, ids started again in each task. In a subset of it, they need not.
+        if table.tasks is not None and ":" in str(coreset.example_ids[0]):
+            with suppress(ValueError):
+                return rows_by_id(name, task_ids(table.tasks.tolist(), ids.tolist()), coreset.example_ids)
         try:
             return rows_by_id(name, ids, coreset.example_ids)
         except ValueError:
@@ -107,12 +120,16 @@ def coreset_rows(coreset: Subset, source: Any, table: LossTable, name: str) -> N
     with suppress(ValueError):
         if len(ids) == len(coreset):
             return rows_by_id(name, ids, coreset.indices)
+    if table.source is not None and "harness" in table.source.record:
+        raise ValueError(f"the coreset has no ids to find in {name}: read the logs with read_losses(path, coreset=...)")
     return None
 
 
 def require_same_examples(coreset: Subset, table: LossTable, rows: NDArray[np.int64] | slice, name: str) -> None:
     if table.example_digests is not None:
         require_same_digests(table.example_digests[rows], coreset.example_digests, name)
+    if table.source is not None:
+        require_same_run(table.source, coreset, rows, table.probe_names or (name,))
 
 
 def require_same_measure(coreset: Subset, table: LossTable, name: str) -> None:
@@ -124,6 +141,7 @@ def require_same_measure(coreset: Subset, table: LossTable, name: str) -> None:
         )
     # Names like the probes' own were overruled when the coreset was selected.
     probes = LossTable(np.empty(0), probe_names=coreset.probe_names, loss_kind=coreset.loss_kind)
+    probes = replace(probes, source=Source(coreset.source or {}), value_name=(coreset.source or {}).get("metric"))
     said = _named_direction(table)
     if said not in (None, coreset.higher_is_better) and said != _named_direction(probes):
         theirs, own = ("higher", "lower") if said else ("lower", "higher")

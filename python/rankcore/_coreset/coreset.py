@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from rankcore._coreset.metric import CoresetMetric
 from rankcore._coreset.results import Comparison, Ranking
 from rankcore._coreset.scoring import intervals, scores_of, task_scores
 from rankcore._coreset.subset import Floats, Subset
-from rankcore._util.arguments import flag, real_number
+from rankcore._util.arguments import flag, one_of, real_number
 from rankcore._util.atomic import PathLike
 from rankcore._util.loss_watch import note_losses
 from rankcore.inputs.opening import LossesLike
@@ -236,15 +237,24 @@ class Coreset(Subset):
 
         write_coreset(self, path)
 
-    def export(self, path: PathLike) -> None:
-        """Write the indices with their weights and ids for other tools.
+    def export(self, path: PathLike, harness: str | None = None, task: str | None = None) -> str | None:
+        """Write the indices with their weights and ids for other tools, or the samples for a harness to run.
 
         Args:
-            path: Where to write. Its suffix, .csv or .json, sets the format.
+            path: Where to write. Without a harness, its suffix, .csv or .json, sets the format.
+            harness: "lm-eval" or "inspect".
+            task: The harness's task, if the coreset was not selected from its logs.
+
+        Returns:
+            For a harness, the command that runs the samples.
         """
         from rankcore._coreset.export import write_export
+        from rankcore._coreset.harness_export import HARNESSES, write_for_harness
 
-        write_export(self, path)
+        if harness is None and task is None:
+            write_export(self, path)
+            return None
+        return write_for_harness(self, one_of("harness", harness or "", tuple(HARNESSES)), Path(path), task).command
 
 
 def load(path: PathLike) -> Coreset:

@@ -15,6 +15,7 @@ _LOWER = (
     r"\w*(loss(es)?|errors?|incorrect\w*|inaccura\w+)|err|wrong|nll|entropy|r?mse|mae|[wc]er|perplexity|ppl|brier\w*"
     r"|regret"
 )
+_BARE_MEASURE = r"acc(uracy)?|(is )?correct|score|reward|passed|f1|em|exact match|loss|error|nll"
 _NEGATION = r"neg(ative)?|not|minus"
 # After a measure, these make another one, whose direction the name does not settle.
 _DERIVED = r"drops?|gaps?|deltas?|diff(erence)?s?|changes?|(de|in)creases?|reductions?|degradations?|deficits?|free"
@@ -29,6 +30,11 @@ def direction_of(name: str | None) -> bool | None:
         return None
     negated = bool(_found(_NEGATION, name) or re.match(r"\s*(1\s*)?-", name))
     return (not re.fullmatch(_LOWER, words[-1])) != negated
+
+
+def is_bare_measure(name: str) -> bool:
+    """Whether the name is only that of a measure, as "correct" is, and so cannot be that of a model."""
+    return bool(re.fullmatch(_BARE_MEASURE, " ".join(words_of(name))))
 
 
 def require_plain_measure(names: Sequence[str | None]) -> None:

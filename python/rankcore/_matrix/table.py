@@ -29,6 +29,7 @@ class LossTable:
         left_out: The source's columns and rows that are neither probes nor examples, each with the reason.
         tasks: Each example's task, such as a subject of a benchmark.
         costs: What evaluating a model on each example costs, such as its tokens.
+        example_weights: How much each example counts in the mean. For a perplexity, these are its words or bytes.
         source: The metric that was read and, of a harness's logs, the tasks and the documents' and prompts' hashes.
 
     Example:
@@ -47,6 +48,7 @@ class LossTable:
     left_out: tuple[str, ...] = ()
     tasks: NDArray[Any] | None = None
     costs: NDArray[np.float64] | None = None
+    example_weights: NDArray[np.float64] | None = None
     source: Source | None = None
 
     def stated_direction(self) -> bool | None:
@@ -93,8 +95,18 @@ class LossTable:
             example_digests=None,
             tasks=None,
             costs=None,
+            example_weights=None,
             source=None,
         )
+
+
+def rows_of(table: LossTable, rows: NDArray[np.int64]) -> LossTable:
+    """The table with only these rows, in this order."""
+    names = "example_ids", "labels", "example_digests", "tasks", "costs", "example_weights"
+    parts: dict[str, Any] = {
+        name: np.asarray(each)[rows] for name in names if (each := getattr(table, name)) is not None
+    }
+    return replace(table, losses=table.losses[rows], source=table.source and table.source.of_rows(rows), **parts)
 
 
 def captioned(table: LossTable, *captions: str) -> LossTable:

@@ -8,9 +8,7 @@ import numpy as np
 
 from rankcore._matrix.digests import require_same_digests
 from rankcore._matrix.ids import rows_by_id
-from rankcore._matrix.table import LossTable
-
-PER_EXAMPLE = ("example_digests", "labels", "tasks", "costs")
+from rankcore._matrix.table import LossTable, rows_of
 
 
 def in_one_order(tables: list[LossTable], sources: Sequence[Any], whose: str) -> list[LossTable]:
@@ -24,9 +22,7 @@ def in_one_order(tables: list[LossTable], sources: Sequence[Any], whose: str) ->
     for table in tables:
         if ids is not None and table.example_ids is not None and not np.array_equal(table.example_ids, ids):
             rows = rows_by_id(f"one of {whose} tables", table.example_ids, ids)
-            held = {name: each for name in PER_EXAMPLE if (each := getattr(table, name)) is not None}
-            moved: dict[str, Any] = {name: np.asarray(each)[rows] for name, each in held.items()}
-            table = replace(table, losses=table.losses[rows], **moved)
+            table = rows_of(table, rows)
         ordered.append(table)
     if len(lengths := {len(table.losses) for table in ordered}) > 1:
         raise ValueError(f"{whose} losses must be on the same examples, but their numbers are {sorted(lengths)}")

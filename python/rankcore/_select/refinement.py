@@ -67,7 +67,10 @@ def refine(
     options: dict[str, Any] = dict(changes)
     example_axis, third_axis = options.pop("example_axis", None), options.pop("third_axis", None)
     sources = [losses] if new_losses is None else [losses, new_losses]
-    tables = [_as_rows(each, example_axis, third_axis) for each in sources]
+    tables = [
+        _as_rows(as_table(each, coreset=coreset if coreset.source else None), example_axis, third_axis)
+        for each in sources
+    ]
     if not options.keys() & {"loss_kind", "higher_is_better"}:
         for each in tables:
             require_same_measure(coreset, each, "a table of probes")
@@ -114,9 +117,8 @@ def _meaning(coreset: Coreset, changes: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _as_rows(losses: LossesLike, example_axis: int | None, third_axis: ThirdAxis | None) -> LossTable:
+def _as_rows(table: LossTable, example_axis: int | None, third_axis: ThirdAxis | None) -> LossTable:
     """With a row for each example and a column for each probe. Unlike `arrange`, it takes a single probe."""
-    table = as_table(losses)
     if np.ndim(table.losses) == 1:
         return dataclasses.replace(table, losses=numbers("losses", table.losses))
     values = examples_first(numbers("losses", table.losses), example_axis, third_axis)

@@ -15,18 +15,18 @@ def check_destination(path: PathLike, suffixes: Collection[str], source: PathLik
     path = Path(path)
     if path.suffix.lower() not in suffixes:
         raise ValueError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}")
-    _check_writable(path, [source])
+    check_writable(path, [source])
     return path.suffix.lower()
 
 
 def check_coreset_destination(path: Path, sources: Iterable[PathLike | None]) -> None:
     """A coreset file may have any name, unless that promises another format."""
-    _check_writable(path, sources)
+    check_writable(path, sources)
     if path.suffix.lower() in OTHER_FORMATS:
         raise ValueError(f"{path} names a format that a coreset is not written in: use .npz, .csv or .json")
 
 
-def _check_writable(path: Path, sources: Iterable[PathLike | None]) -> None:
+def check_writable(path: Path, sources: Iterable[PathLike | None]) -> None:
     if (path.exists() and not path.is_file()) or not path.parent.is_dir():
         raise ValueError(f"cannot write {path}: name a file in a folder that exists")
     if not os.access(path.resolve().parent, os.W_OK):

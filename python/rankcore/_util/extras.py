@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-PACKAGES = {"PIL": "pillow", "sklearn": "scikit-learn"}
+PACKAGES = {"PIL": "pillow", "inspect_ai": "inspect-ai", "sklearn": "scikit-learn"}
 
 
 def require(module: str, *, extra: str) -> Any:

@@ -3,14 +3,16 @@
 import importlib
 import pkgutil
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
+from rankcore._util.printing import printable
 from rankcore._version import __version__
 
-# Each module here, but for the shared options, holds the command of its own name.
-COMMANDS = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "options"]
+# Each module here, but for the shared options and the private ones, holds the command of its own name.
+COMMANDS = [name for _, name, _ in pkgutil.iter_modules(__path__) if name != "options" and not name.startswith("_")]
 
 
 def _print_version(asked: bool) -> None:
@@ -45,6 +47,7 @@ def _app(first_argument: str) -> typer.Typer:
 def main(arguments: list[str] | None = None) -> int:
     """Run a command. A refusal is one line on standard error."""
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    usual_format, warnings.formatwarning = warnings.formatwarning, _warning_line
     try:
         return _app(arguments[0])(arguments, prog_name="rankcore", standalone_mode=False) or 0
     except typer.TyperException as error:
@@ -53,8 +56,14 @@ def main(arguments: list[str] | None = None) -> int:
         return _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except (ValueError, TypeError, ImportError, MemoryError) as error:
         return _refuse(str(error) or "out of memory")
+    finally:
+        warnings.formatwarning = usual_format
+
+
+def _warning_line(message: Warning | str, *_: object, **__: object) -> str:
+    return f"rankcore: warning: {printable(message)}\n"
 
 
 def _refuse(message: str, status: int = 1) -> int:
-    print("rankcore:", *message.split(), file=sys.stderr)
+    print("rankcore:", *map(printable, message.split()), file=sys.stderr)
     return status

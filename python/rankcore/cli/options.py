@@ -7,12 +7,15 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from typer import Argument, Option
 
 from rankcore._cluster import workers_for
+from rankcore._matrix.source import metrics_of
 from rankcore._matrix.table import LossTable
 from rankcore._methods import METHODS
 from rankcore._util.arguments import option_value
+from rankcore._util.printing import printable
 from rankcore.inputs.files import read_labels, read_losses
 from rankcore.inputs.formats import TABLE_SUFFIXES, format_of
 
@@ -24,7 +27,10 @@ Size = Annotated[int, Option(help="How many examples to pick.")]
 
 Losses = Annotated[
     Path,
-    Argument(help="A .npy, .npz, .pt, .safetensors, .csv, .tsv, .jsonl, .xlsx or .parquet file, or a folder."),
+    Argument(
+        help="Logs of lm-eval or Inspect; a .npy, .npz, .pt, .safetensors, .csv, .tsv, .jsonl, .xlsx or .parquet file; "
+        "or a folder."
+    ),
 ]
 Groups = Annotated[Path | None, Option(help="Each probe's group of related probes, one a line, if LOSSES has none.")]
 HigherIsBetter = Annotated[
@@ -66,10 +72,16 @@ class MethodOptions:
 
 @dataclass
 class FileOptions:
+    metric: Annotated[
+        list[str] | None, Option(help="A metric, scorer or column; with a filter, NAME,FILTER. Repeatable for logs.")
+    ] = None
+    only_tasks: Annotated[list[str] | None, Option(help="A task, group or wildcard in logs; repeatable.")] = None
     key: Annotated[str | None, Option(help="The array or sheet with the losses, in a file of several.")] = None
     id_column: Annotated[str | None, Option(help="The column of example ids.")] = None
     label_column: Annotated[str | None, Option(help="The column of class labels.")] = None
     model_column: Annotated[str | None, Option(help="The column that names the model, in a long table.")] = None
+    task_column: Annotated[str | None, Option(help="The column of tasks, if it is not called task.")] = None
+    cost_column: Annotated[str | None, Option(help="The column of the examples' costs, such as tokens.")] = None
     ignore_columns: Annotated[list[str] | None, Option(help="A name or wildcard to leave out; repeatable.")] = None
     probe_columns: Annotated[list[str] | None, Option(help="A name or wildcard of the probes; repeatable.")] = None
     header: Annotated[bool | None, Option(help="Whether a text file's first row holds names.")] = None
@@ -119,8 +131,14 @@ def say_what_was_read(table: LossTable, options: dict[str, Any], beside_json: bo
     direction = "higher" if table.higher_is_better(options.get("higher_is_better")) else "lower"
     names = f" ({_first_few([repr(name[:40]) for name in table.probe_names], 3)})" if table.probe_names else ""
     left_out = f" Left out: {_first_few(table.left_out, 12)}." if table.left_out else ""
-    line = f"Read {examples:,} examples and {probes:,} probes{names}; {direction} is better.{left_out}"
-    print(line, file=sys.stderr if beside_json else sys.stdout)
+    tasks = "" if table.tasks is None or (count := len(np.unique(table.tasks))) < 2 else f" of {count:,} tasks"
+    metrics = list(dict.fromkeys(map(repr, metrics_of(table.source.record).values()))) if table.source else []
+    by = f" by {_first_few(metrics, 3)}" if metrics else ""
+    line = f"Read {examples:,} examples{tasks} and {probes:,} probes{names}{by}; {direction} is better.{left_out}"
+    print(
+        printable(" ".join([line, *(table.source.notes if table.source else ())])),
+        file=sys.stderr if beside_json else sys.stdout,
+    )
 
 
 def _first_few(items: Sequence[str], count: int) -> str:

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,6 +7,7 @@ from typer import Option
 from rankcore._coreset.export import WRITERS, as_json
 from rankcore._select import selection
 from rankcore._util.destinations import check_coreset_destination
+from rankcore._util.printing import printable
 from rankcore.cli import options as shared
 
 
@@ -33,5 +35,7 @@ def select(
         print(as_json(coreset))
     else:
         print(f"Picked {len(coreset):,} of {coreset.n:,} examples by {coreset.method}, and wrote {output}")
-        if coreset.weights.min() < coreset.weights.max():
+        if (harness := (coreset.source or {}).get("harness")) and output.suffix.lower() not in WRITERS:
+            print(f"Next: rankcore export {printable(shlex.quote(str(output)))} --for {harness} --output samples.json")
+        elif coreset.weights.min() < coreset.weights.max():
             print("Score with its weights. For a harness that prints a plain mean, select with --equal-weights.")

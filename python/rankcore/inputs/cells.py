@@ -119,17 +119,25 @@ class Column:
     def has_text_matching(self, pattern: str) -> bool:
         return bool(pc.any(pc.match_substring_regex(self.cells, pattern)).as_py())
 
-    def loss_dtype(self) -> np.dtype[Any]:
-        """The narrowest dtype that keeps every value. Refuses a cell that is not a finite number."""
+    def loss_dtype(self, allow_missing: bool = False) -> np.dtype[Any]:
+        """The narrowest dtype that keeps every value. Refuses a cell that is neither a finite number nor a gap."""
         values: NDArray[Any] = self.numbers.to_numpy()  # Nulls become NaN.
         finite = np.isfinite(values)
         if not finite.all():
-            raise self.bad_cell(int(finite.argmin()))
+            if allow_missing:
+                finite |= pc.match_substring_regex(self.cells.cast(pa.string()), MISSING).fill_null(True).to_numpy()
+            if not finite.all():
+                raise self.bad_cell(int(finite.argmin()))
+            return values.dtype
         if self.kind is Kind.BINARY:
             return np.dtype(np.uint8)
         if values.dtype.kind == "f":
             return values.dtype
         return np.result_type(np.min_scalar_type(values.min()), np.min_scalar_type(values.max()))
+
+    def to_amounts(self) -> NDArray[np.float64]:
+        self.loss_dtype()
+        return np.asarray(self.numbers.to_numpy(), np.float64)
 
     def to_keys(self) -> NDArray[Any]:
         """The cells as ids or labels: integers where that loses nothing (``007`` stays text)."""

@@ -10,7 +10,8 @@ import numpy as np
 
 from rankcore._matrix.arrays import pandas_ids
 from rankcore._matrix.ids import require_distinct
-from rankcore._matrix.table import LossTable, captioned
+from rankcore._matrix.source import Source
+from rankcore._matrix.table import LossTable, captioned, rows_of
 from rankcore.inputs.summary_rows import summaries_at_end
 
 if TYPE_CHECKING:
@@ -26,14 +27,14 @@ _BLOCK_ROWS = 8208
 INDEX_TITLE = "Unnamed: 0"
 
 
-def from_frame(frame: Any, any_model: bool = False) -> LossTable:
+def from_frame(frame: Any, **choices: Any) -> LossTable:
     """Read a pandas or polars DataFrame or a pyarrow Table. A non-default pandas index gives the example ids."""
     from rankcore.inputs.roles import ColumnChoices
 
     if hasattr(frame, "iloc") and frame.index.nlevels > 1 and _names_models(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     captions = map(str, frame.columns.names) if hasattr(frame, "iloc") else ()
-    return captioned(from_arrow(_to_arrow(frame), ColumnChoices(any_model=any_model)), *captions)
+    return captioned(from_arrow(_to_arrow(frame), ColumnChoices(**choices)), *captions)
 
 
 def frame_entries(name: str, frame: Any, *, several: bool) -> tuple[Any, Any]:
@@ -92,20 +93,31 @@ def probe_names(probes: list[Column]) -> tuple[str, ...] | None:
 
 def from_arrow(table: pa.Table, choices: ColumnChoices, decimal: str = ".") -> LossTable:
     """Split a table into losses, ids and labels. ``decimal`` is the mark of numbers that are stored as text."""
+    from rankcore.inputs.metric_and_tasks import of_one_metric, with_tasks
+
+    table, choices = with_tasks(*of_one_metric(with_pandas_index_titled(table, choices.id_column), choices))
+    result = _without_summaries(table, choices, decimal)
+    return replace(result, source=Source({"metric": choices.metric})) if choices.metric else result
+
+
+def _without_summaries(table: pa.Table, choices: ColumnChoices, decimal: str) -> LossTable:
     from rankcore.inputs.long_tables import pivoted
 
     roles = classified(table, choices, decimal)
-    result = _wide(roles) if roles.models is None else captioned(pivoted(roles), *roles.metrics)
+    if roles.models is None:
+        result = _wide(roles, choices.allow_missing)
+    else:
+        # Candidates may have been run on the subset or in full.
+        result = captioned(pivoted(roles, choices.allow_missing or choices.any_model), *roles.metrics)
     count, ids = len(result.losses), None if result.example_ids is None else np.asarray(result.example_ids)
     if summaries := summaries_at_end(np.asarray(result.losses)):
         count -= summaries
         notes = [f"row {row} (the mean or sum of the others)" for row in range(count, count + summaries)]
         if roles.models is None:
             # Without those rows, ids may be numbers and losses 0 or 1, so the columns are judged again.
-            result = from_arrow(with_pandas_index_titled(table, choices.id_column)[:count], choices, decimal)
+            result = _without_summaries(table[:count], choices, decimal)
         else:
-            ids, labels = (None if each is None else each[:count] for each in (ids, result.labels))
-            result = replace(result, losses=result.losses[:count], example_ids=ids, labels=labels)
+            result = rows_of(result, np.arange(count))
         return replace(result, left_out=(*result.left_out, *notes))
     if ids is not None:
         require_distinct("the table", ids)
@@ -115,9 +127,10 @@ def from_arrow(table: pa.Table, choices: ColumnChoices, decimal: str = ".") -> L
     return result
 
 
-def _wide(roles: Roles) -> LossTable:
+def _wide(roles: Roles, allow_missing: bool) -> LossTable:
     probes = roles.probes
-    losses = np.empty((len(probes[0]), len(probes)), np.result_type(*{probe.loss_dtype() for probe in probes}))
+    dtype = np.result_type(*{probe.loss_dtype(allow_missing) for probe in probes})
+    losses = np.empty((len(probes[0]), len(probes)), dtype)
     for start in range(0, len(losses), _BLOCK_ROWS):
         block = [probe.numbers.slice(start, _BLOCK_ROWS).to_numpy() for probe in probes]
         losses[start : start + _BLOCK_ROWS] = np.stack(block, dtype=losses.dtype, casting="unsafe").T
@@ -127,6 +140,8 @@ def _wide(roles: Roles) -> LossTable:
         probe_names=probe_names(probes),
         labels=None if roles.labels is None else roles.labels.to_keys(),
         left_out=roles.left_out,
+        tasks=None if roles.tasks is None else roles.tasks.to_keys(),
+        costs=None if roles.costs is None else roles.costs.to_amounts(),
     )
 
 

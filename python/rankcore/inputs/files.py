@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._matrix.direction import direction_of
+from rankcore._matrix.source import Selected, choices_for
 from rankcore._matrix.table import LossTable, captioned
 from rankcore._util.workers import HERE, Workers
 from rankcore.inputs import containers
 from rankcore.inputs.columns import from_arrow
 from rankcore.inputs.formats import TABLE_SUFFIXES, TEXT_SUFFIXES, format_of, stem_of
+from rankcore.inputs.logs.finding import logs_at
 from rankcore.inputs.npy_shards import open_npy_shards
 from rankcore.inputs.shard_folder import ShardFile, files_below, find_shards
 from rankcore.store.reader import LOSSES, MANIFEST, LossStore
@@ -26,15 +28,24 @@ _ARCHIVE_LOADERS = {
     ".safetensors": containers.load_safetensors,
 }
 _SUFFIXES = (".npy", *_ARCHIVE_LOADERS, *TABLE_SUFFIXES)
+# Formats that have no use for these choices do not refuse them.
+_LENIENT = ("allow_missing", "any_model", "usual_metric")
 
 
 def read_losses(
     path: str | os.PathLike[str],
     *,
+    metric: str | Sequence[str] = (),
+    only_tasks: str | Sequence[str] = (),
+    allow_missing: bool = False,
+    coreset: Selected | None = None,
+    any_prompts: bool = False,
     key: str | None = None,
     id_column: str | None = None,
     label_column: str | None = None,
     model_column: str | None = None,
+    task_column: str | None = None,
+    cost_column: str | None = None,
     ignore_columns: Sequence[str] = (),
     probe_columns: Sequence[str] = (),
     header: bool | None = None,
@@ -47,11 +58,21 @@ def read_losses(
 
     Args:
         path: A .npy, .npz, .pt, .safetensors, .csv, .tsv, .jsonl, .xlsx or .parquet file, of which text may be
-            compressed; a folder of .npy or .parquet shards, or of one table for each model; or a loss store.
+            compressed; a folder of .npy or .parquet shards, or of one table for each model; a loss store; or
+            logs of lm-evaluation-harness or Inspect, as a folder or a single file.
+        metric: What to read where there is a choice: a column, a harness's metric or scorer such as "acc", or one with
+            its filter or reducer, such as "exact_match,strict-match". Of several, a task takes the first that it has.
+        only_tasks: The tasks to read from logs, by name, group or wildcard.
+        allow_missing: Give NaN for a result that a model lacks, in place of refusing it.
+        coreset: Read candidates' results for this coreset: by its metric, and checked against its hashes. A run then
+            needs only the coreset's examples.
+        any_prompts: Accept runs whose prompts differ from those that the coreset's probes saw.
         key: The array or sheet with the losses, in a file that holds several.
         id_column: The column of example ids.
         label_column: The column of class labels.
         model_column: In a table with a row for each example and model, the column that names the model.
+        task_column: The column of the examples' tasks. By default, one that is called "task".
+        cost_column: The column of the examples' costs, such as tokens. A long table's are averaged over the models.
         ignore_columns: Columns to leave out, by name or wildcard.
         probe_columns: The only columns that hold losses, by name or wildcard.
         header: Whether the first row of a text file or sheet holds names. It is detected by default.
@@ -79,6 +100,17 @@ def read_losses(
     text = _given(header=header, delimiter=delimiter, decimal=decimal, encoding=encoding)
     columns = _given(id_column=id_column, label_column=label_column, model_column=model_column)
     columns |= _given(ignore_columns=ignore_columns or None, probe_columns=probe_columns or None)
+    columns |= _given(task_column=task_column, cost_column=cost_column)
+    metrics, tasks = ([each] if isinstance(each, str) else list(each) for each in (metric, only_tasks))
+    if logs := logs_at(path):
+        return _read_logs(
+            logs, coreset, metrics, tasks, allow_missing, any_prompts, **_given(key=key), **text, **columns
+        )
+    _refuse(_given(only_tasks=tasks or None), "a harness's logs")
+    if len(metrics) > 1:
+        raise ValueError("only a harness's logs take several metrics (--metric): name one")
+    columns |= _given(metric=metrics[0] if metrics else None)
+    columns |= {"allow_missing": allow_missing, **choices_for(coreset)}
     if (workers.remote or path.is_dir() or _is_large_parquet(path)) and (files := find_shards(path, workers)):
         _refuse(_given(key=key) | text, "text files and files of several arrays, not to shards")
         table = _read_shards(path, files, workers, columns)
@@ -94,6 +126,30 @@ def read_losses(
         with containers.reading(path):
             table = _read_file(path, key, columns, text)
     return captioned(table, stem_of(path))
+
+
+def read_runs(paths: Sequence[Path], **options: Any) -> list[tuple[Path, LossTable]]:
+    """A table for each path, with the options of `read_losses`. Logs give one table, since a model may span several."""
+    found = {path: logs_at(path) for path in paths}
+    logs = [log for each in found.values() for log in each]
+    tables = [(path, read_losses(path, **options)) for path in found if not found[path]]
+    first = next((path for path in found if found[path]), None)
+    return tables if first is None else [(first, _read_logs(logs, **options)), *tables]
+
+
+def _read_logs(
+    logs: list[Path],
+    coreset: Selected | None = None,
+    metric: Sequence[str] = (),
+    only_tasks: Sequence[str] = (),
+    allow_missing: bool = False,
+    any_prompts: bool = False,
+    **others: Any,
+) -> LossTable:
+    from rankcore.inputs.logs.reading import read_logs
+
+    _refuse(others, "tables and arrays, not to a harness's logs")
+    return read_logs(logs, coreset, metric, only_tasks, allow_missing=allow_missing, any_prompts=any_prompts)
 
 
 def read_labels(path: str | os.PathLike[str]) -> NDArray[Any] | dict[Any, Any]:
@@ -176,7 +232,7 @@ def _given(**options: Any) -> dict[str, Any]:
 
 
 def _refuse(options: dict[str, Any], scope: str) -> None:
-    for name in options:
+    for name in (name for name in options if name not in _LENIENT):
         raise ValueError(f"{name} (--{name.replace('_', '-')}) applies only to {scope}: leave it out")
 
 

@@ -12,23 +12,30 @@ from rankcore.inputs.content import sampled_rows, summary_column
 from rankcore.inputs.roles import Roles, refuse_predictions
 
 
-def pivoted(roles: Roles) -> LossTable:
+def pivoted(roles: Roles, allow_missing: bool) -> LossTable:
     """Examples and models keep the order in which they first appear."""
     assert roles.ids is not None and roles.models is not None
     [values] = roles.probes
     (ids, rows), (names, columns) = _numbered(roles.ids), _numbered(roles.models)
     cells, counts = np.unique(rows * len(names) + columns, return_counts=True)
-    if counts.max() > 1 or len(cells) < len(ids) * len(names):
+    has_gaps = len(cells) < len(ids) * len(names)
+    if counts.max() > 1 or (has_gaps and not allow_missing):
         repeated = counts.max() > 1
         cell = cells[counts.argmax()] if repeated else np.argmax(np.append(cells, -1) != np.arange(len(cells) + 1))
         row, column = divmod(int(cell), len(names))
         raise ValueError(
             f"the model {str(names[column])[:80]!r} has {'several rows' if repeated else 'no row'} with the id "
             f"{str(ids[row])[:80]!r}: give every model one row for each example"
+            + ("" if repeated else ", or pass --allow-missing")
         )
-    losses = np.empty((len(ids), len(names)), values.loss_dtype())
+    shape, dtype = (len(ids), len(names)), values.loss_dtype(allow_missing)
+    losses = np.full(shape, np.nan, np.result_type(dtype, np.float32)) if has_gaps else np.empty(shape, dtype)
     losses[rows, columns] = values.numbers.to_numpy()
-    labels = None if roles.labels is None else roles.labels.to_keys()[np.unique(rows, return_index=True)[1]]
+    labels, tasks = (
+        None if each is None else each.to_keys()[np.unique(rows, return_index=True)[1]]
+        for each in (roles.labels, roles.tasks)
+    )
+    costs = None if roles.costs is None else np.bincount(rows, roles.costs.to_amounts()) / np.bincount(rows)
 
     sampled, left_out = sampled_rows(len(ids)), roles.left_out
     sample = losses[sampled].astype(np.float64)
@@ -36,7 +43,16 @@ def pivoted(roles: Roles) -> LossTable:
     if (summary := summary_column(sample)) and len(summary[1]) == len(names) - 1:
         left_out += (f"model {str(names[summary[0]])!r} (the mean or sum of the others)",)
         losses, names = losses[:, summary[1]], names[summary[1]]
-    return LossTable(losses, ids, tuple(map(str, names)), labels, value_name=values.title, left_out=left_out)
+    return LossTable(
+        losses,
+        ids,
+        tuple(map(str, names)),
+        labels,
+        value_name=values.title,
+        left_out=left_out,
+        tasks=tasks,
+        costs=costs,
+    )
 
 
 def _numbered(column: Column) -> tuple[NDArray[Any], NDArray[np.int64]]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from rankcore._matrix.direction import is_bare_measure
 from rankcore._matrix.ids import require_distinct
 from rankcore._matrix.pieces import PIECE_BYTES, Piece
 from rankcore._matrix.shards import Shards
@@ -22,7 +23,7 @@ from rankcore.inputs.cells import Column
 from rankcore.inputs.columns import classified, probe_names
 from rankcore.inputs.containers import naming, reading, refusing_damage
 from rankcore.inputs.roles import ColumnChoices, Role, role_of_title
-from rankcore.inputs.shard_folder import ShardFile, partitions, read_headers, refuse_change
+from rankcore.inputs.shard_folder import ShardFile, are_named_as_shards, partitions, read_headers, refuse_change
 
 HEAD_CELLS = 1 << 22
 CHUNK_CELLS = 1 << 22
@@ -30,6 +31,7 @@ CHUNK_CELLS = 1 << 22
 COMPARED_IDS = 1 << 22
 # A table that is read whole and pivoted takes about this many bytes for each of its cells.
 PIVOT_BYTES = 32
+_COST = np.dtype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ def open_parquet_shards(
     with naming(folder):
         unclaimed = {*in_path, *names} - {choices.id_column, choices.label_column, *choices.ignore_columns}
         is_long = any(_has_role(key, choices.model_column, Role.MODEL) for key in unclaimed)
-        if is_long and can_pivot:
+        if (is_long or choices.metric or choices.usual_metric in names) and can_pivot:
             return None
         roles = classified(head, dataclasses.replace(choices, label_column=None) if label_key else choices)
         if roles.models or (is_long and any(_has_role(key, choices.model_column, Role.MODEL) for key in in_path)):
@@ -166,12 +168,16 @@ def open_parquet_shards(
     dtype = np.result_type(*map(_loss_dtype, types))
     stored_ids = ids is not None and ids.position < len(names)
     example_ids = keys(ids) if ids is not None and stored_ids else _range_ids(shards, n)
+    of_one_model = len(probes) == 1 or any(is_bare_measure(probe.title) for probe in probes)
+    may_be_models = can_pivot and len(files) > 1 and of_one_model
+    if may_be_models and example_ids is None and not are_named_as_shards(folder, [file.path for file in files]):
+        return None
     try:
         if example_ids is not None:
             require_distinct(str(folder), example_ids[_first_of_each(shards)])
     except ValueError:
-        # The same ids in every file, beside one column of values, are one file for each model.
-        if can_pivot and len(files) > 1 and len(probes) == 1:
+        # The same ids in every file, beside one model's values, are one file for each model.
+        if may_be_models:
             return None
         raise
     return LossTable(
@@ -180,6 +186,10 @@ def open_parquet_shards(
         probe_names=probe_names(probes),
         labels=keys(labels) if labels else _partition_labels(folder, shards, label_key) if label_key else None,
         left_out=roles.left_out,
+        tasks=np.asarray(keys(roles.tasks)) if roles.tasks else None,
+        costs=np.asarray(Shards(column_of(ParquetPiece, [roles.costs], _COST), (n, 1), _COST, workers))[:, 0]
+        if roles.costs
+        else None,
     )
 
 

@@ -25,7 +25,7 @@ _ID_TITLE = re.compile(
     r"|(row|example|sample|item|instance|image|question|file)_?(id|name|path|no|nr|num|number)?|name|path|key"
 )
 _MODEL_TITLE = re.compile(r"(model|probe|system|llm|checkpoint|arch(itecture)?)s?(_(id|name|index))*")
-_METRIC_TITLE = re.compile(r"(\w+_)?(metric|measure|variable|statistic|scorer)s?(_(name|type))?")
+METRIC_TITLE = re.compile(r"(\w+_)?(metric|measure|variable|statistic|scorer)s?(_(name|type))?")
 _DOUBTFUL_TITLE = re.compile(
     r"(\w+_)?(label|class)|y|gt|gold|truth|targets?|answer|fold|split|group|weight|mean|average|avg|total|sum"
 )
@@ -38,6 +38,8 @@ class Role(Enum):
     ID = "id"
     LABEL = "label"
     MODEL = "model"
+    TASK = "task"
+    COST = "cost"
     IGNORED = "ignored"
 
 
@@ -51,6 +53,12 @@ class ColumnChoices:
     probe_columns: Sequence[str] = ()
     model_column: str | None = None
     any_model: bool = False
+    task_column: str | None = None
+    cost_column: str | None = None
+    metric: str | None = None
+    usual_metric: str | None = None
+    """That of a coreset, which is taken if the table has it."""
+    allow_missing: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,10 +72,12 @@ class Roles:
     left_out: tuple[str, ...]
     metrics: tuple[str, ...]
     """What columns such as "metric" call the values of a long table."""
+    tasks: Column | None = None
+    costs: Column | None = None
 
 
 def role_of_title(title: str) -> Role | None:
-    words = _words(title)
+    words = title_words(title)
     if _LABEL_TITLE.fullmatch(words):
         return Role.LABEL
     if _MODEL_TITLE.fullmatch(words):
@@ -103,17 +113,19 @@ def classify(columns: Sequence[Column], choices: ColumnChoices) -> Roles:
     if len(labels) > 1 and choices.label_column is None:
         raise ValueError(f"columns {_listed(labels)} all look like class labels: keep one (--label-column)")
     # A column such as "image_id" says more than the row counter that pandas puts before it, even if its ids repeat.
-    ids.sort(key=lambda column: (not column.is_distinct, _is_row_index(column)))
-    ids.sort(key=lambda each: (each.name != choices.id_column, _is_row_index(each) and each.kind is not Kind.TEXT))
+    ids.sort(key=lambda column: (not column.is_distinct, is_row_index(column)))
+    ids.sort(key=lambda each: (each.name != choices.id_column, is_row_index(each) and each.kind is not Kind.TEXT))
     labels.sort(key=lambda column: column.name != choices.label_column)
     if not keys and not choices.probe_columns and all(probe.kind is not Kind.TEXT for probe in probes):
         rows = content.sampled_rows(len(probes[0]))
         classes = labels[0].sample(rows) if labels and labels[0].kind is not Kind.TEXT else None
         refuse_predictions(np.column_stack([each.sample(rows) for each in probes]), classes, [p.name for p in probes])
-    used = {*probes, *ids[:1], *labels[:1], *(keys or ())}
+    tasks, costs = (next((each for each in roles if roles[each] is role), None) for role in (Role.TASK, Role.COST))
+    used = {*probes, *ids[:1], *labels[:1], *(keys or ()), tasks, costs}
     left_out = tuple(f"column {column.name!r}{reasons.get(column, '')}" for column in columns if column not in used)
     metrics = tuple(str(column.cells[0].as_py()) for column in columns if keys and _names_one_metric(column))
-    return Roles(probes, next(iter(ids), None), next(iter(labels), None), keys[1] if keys else None, left_out, metrics)
+    models = keys[1] if keys else None
+    return Roles(probes, next(iter(ids), None), next(iter(labels), tasks), models, left_out, metrics, tasks, costs)
 
 
 def refuse_predictions(sample: content.Floats, labels: NDArray[Any] | None, names: Sequence[str]) -> None:
@@ -130,13 +142,15 @@ def _long_table_keys(
     """The columns of ids and of models, if the table has a row for each pair of them."""
     ids = [column for column in roles if roles[column] is Role.ID]
     named = [column for column in roles if roles[column] is Role.MODEL]
-    if not named and (not ids or any(column.is_distinct and not _is_row_index(column) for column in ids)):
+    if not named and (not ids or any(column.is_distinct and not is_row_index(column) for column in ids)):
         return None
-    ids = [column for column in ids if choices.id_column in (None, column.name) and not column.is_distinct]
+    # A candidate may come alone.
+    alone = choices.any_model and bool(named) and named[0].distinct_count == 1
+    ids = [each for each in ids if choices.id_column in (None, each.name) and (alone or not each.is_distinct)]
     if not ids and not named:
         return None
     # A row counter says nothing about which rows belong together, where a real id stands beside it.
-    ids = [column for column in ids if not _is_row_index(column)] or ids
+    ids = [column for column in ids if not is_row_index(column)] or ids
     others = [each for each in undecided if not each.is_nested and each.kind in (Kind.TEXT, Kind.WHOLE)]
     for key in ids or others:
         for models in named or [column for column in others if column.kind is Kind.TEXT]:
@@ -159,7 +173,9 @@ def _long_table_keys(
 
 
 def _names_one_metric(column: Column) -> bool:
-    return bool(_METRIC_TITLE.fullmatch(_words(column.title))) and not column.is_nested and column.distinct_count == 1
+    return (
+        bool(METRIC_TITLE.fullmatch(title_words(column.title))) and not column.is_nested and column.distinct_count == 1
+    )
 
 
 def _value_column(columns: list[Column], keys: tuple[Column, Column], *, chosen: bool) -> Column:
@@ -169,7 +185,7 @@ def _value_column(columns: list[Column], keys: tuple[Column, Column], *, chosen:
     if len(values) != 1:
         raise ValueError(
             f"the ids in {keys[0].name!r} stand once for each {keys[1].name!r}, so one column must hold all losses: "
-            f"choose among {_listed(values or columns)} (--probe-columns), or give different examples different ids"
+            f"choose among {_listed(values or columns)} (--metric), or give different examples different ids"
         )
     return values[0]
 
@@ -180,6 +196,8 @@ def _chosen_roles(columns: Sequence[Column], choices: ColumnChoices) -> dict[Col
         (Role.ID, choices.id_column),
         (Role.LABEL, choices.label_column),
         (Role.MODEL, choices.model_column),
+        (Role.TASK, choices.task_column),
+        (Role.COST, choices.cost_column),
         (Role.IGNORED, choices.ignore_columns),
         (Role.PROBE, choices.probe_columns),
     ):
@@ -228,7 +246,7 @@ def _roles_from_values(columns: Sequence[Column], taken: set[Role]) -> dict[Colu
             role = _role_of_text(column)
             if role in taken:
                 raise _ambiguous(column, f"holds text, and the table already has its {role.value} column")
-        elif _DOUBTFUL_TITLE.fullmatch(_words(column.title)):
+        elif _DOUBTFUL_TITLE.fullmatch(title_words(column.title)):
             raise _ambiguous(column, "has a name that probes seldom have")
         elif _counts_up(column) or (column.kind is Kind.WHOLE and not whole_losses and _is_leading_id(column)):
             role = Role.ID
@@ -277,11 +295,11 @@ def _could_be_two_classes(column: Column) -> bool:
     return column.distinct_count == 2 and not is_named_float
 
 
-def _is_row_index(column: Column) -> bool:
-    return bool(re.fullmatch(r"|index|unnamed_\d+|(index_)?level_\d+", _words(column.title)))
+def is_row_index(column: Column) -> bool:
+    return bool(re.fullmatch(r"|index|unnamed_\d+|(index_)?level_\d+", title_words(column.title)))
 
 
-def _words(title: str) -> str:
+def title_words(title: str) -> str:
     return "_".join(words_of(title))
 
 

@@ -17,6 +17,7 @@ H = TypeVar("H")
 
 SUFFIXES = (".npy", ".parquet")
 HEADERS_PER_TASK = 64
+_SHARD_NAME = re.compile(r"(?i)((part|shard|chunk|batch|data|train|test|val\w*?)[-_.]?)?\d+(\b|_)|[0-9a-f-]{32}|data$")
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,12 @@ def partitions(folder: Path, file: Path) -> dict[str, str]:
     """The columns that hive partitioning keeps in the names of folders, as in "label=cat"."""
     parts = (part.partition("=") for part in file.relative_to(folder).parts[:-1])
     return {name: unquote(value) for name, equals, value in parts if equals}
+
+
+def are_named_as_shards(folder: Path, paths: list[Path]) -> bool:
+    """Shards are numbered, as "part-0" is, and lie in one folder or in partitions. A model's file bears its name."""
+    together = len({path.parent for path in paths}) == 1 or all(partitions(folder, path) for path in paths)
+    return together and all(_SHARD_NAME.match(path.stem) for path in paths)
 
 
 def _sizes(path: Path) -> dict[Path, int]:

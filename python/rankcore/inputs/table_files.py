@@ -1,5 +1,6 @@
 """Files that hold a table, alone or as a folder with one for each model."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet
 
-from rankcore._matrix.direction import speaks_only_of_accuracy
+from rankcore._matrix.direction import direction_of, is_bare_measure, speaks_only_of_accuracy
 from rankcore._matrix.table import LossTable, captioned
 from rankcore.inputs.columns import INDEX_TITLE, from_arrow, with_pandas_index_titled
 from rankcore.inputs.containers import naming, reading, refusing_damage
@@ -46,8 +47,31 @@ def read_model_files(folder: Path, paths: list[Path], choices: ColumnChoices, **
             cells = cells.append_column(title, pa.repeat(value, len(cells)))
         tables.append(cells)
         marks.add(decimal)
+    by_position = all(_have_only_values(table, choices) for table in tables)
+    if by_position:
+        tables = _numbered(paths, tables)
     with naming(folder):
-        return from_arrow(_stacked(paths, tables), choices, "," if "," in marks else ".")
+        table = from_arrow(_stacked(paths, tables), choices, "," if "," in marks else ".")
+    return replace(table, example_ids=None) if by_position else table
+
+
+def _have_only_values(table: pa.Table, choices: ColumnChoices) -> bool:
+    """Whether nothing beside the model's name could be an id, so that only their order matches the files' rows."""
+    titles = [title for title in table.column_names if role_of_title(title) is not Role.MODEL]
+    fields = (field for field in table.schema if field.name in titles)
+    numbers = all(pa.types.is_floating(field.type) or direction_of(field.name) is not None for field in fields)
+    keys = choices.id_column or choices.model_column or any(map(role_of_title, titles))
+    return not keys and (len(titles) == 1 or (numbers and any(map(is_bare_measure, titles))))
+
+
+def _numbered(paths: list[Path], tables: list[pa.Table]) -> list[pa.Table]:
+    for path, table in zip(paths, tables, strict=True):
+        if len(table) != len(tables[0]):
+            raise ValueError(
+                f"{path} has {len(table):,} rows and {paths[0].name} has {len(tables[0]):,}, and no ids say which "
+                "belong together: give each file a column 'id'"
+            )
+    return [table.append_column("row", [np.arange(len(table))]) for table in tables]
 
 
 def _stacked(paths: list[Path], tables: list[pa.Table]) -> pa.Table:
