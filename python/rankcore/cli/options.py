@@ -16,7 +16,7 @@ from rankcore._matrix.table import LossTable
 from rankcore._methods import METHODS
 from rankcore._util.arguments import option_value
 from rankcore._util.printing import printable
-from rankcore.inputs.files import read_labels, read_losses
+from rankcore.inputs.files import read_amounts, read_labels, read_losses
 from rankcore.inputs.formats import TABLE_SUFFIXES, format_of
 
 Command = Callable[..., None]
@@ -58,6 +58,26 @@ class MatrixOptions:
     gradients: Gradients = None
     threads: Annotated[int | None, Option(help="By default OMP_NUM_THREADS, or else one for each core.")] = None
     progress: ShowProgress = None
+
+
+@dataclass
+class FigureOptions:
+    """Which figure of the full set is estimated, and from what."""
+
+    tasks: Annotated[Path | None, Option(help="Each example's task, one a line, if LOSSES has none.")] = None
+    aggregate: Annotated[
+        str | None, Option(help="micro, the mean over all examples (the default), or macro, the mean of task means.")
+    ] = None
+    example_weights: Annotated[Path | None, Option(help="How much each example counts, one a line.")] = None
+    allow_missing: Annotated[
+        bool | None, Option("--allow-missing", help="Accept probes that lack some results.")
+    ] = None
+
+
+@dataclass
+class BudgetOptions:
+    budget: Annotated[float | None, Option(help="In place of --size: the most that the examples may cost.")] = None
+    costs: Annotated[Path | None, Option(help="Each example's cost, one a line, if LOSSES has none.")] = None
 
 
 @dataclass
@@ -106,15 +126,17 @@ def taking(*sets: Callable[..., object]) -> Callable[[Command], Command]:
     return extended
 
 
-selecting = taking(MethodOptions, MatrixOptions, FileOptions)
+SELECTING = MethodOptions, FigureOptions, MatrixOptions, FileOptions
 
 
 def read_selection(losses: Path, **given: Any) -> tuple[LossTable, dict[str, Any]]:
     """The losses, and the keywords of `select` or `assess`, from a command's shared options."""
     options = {name: value for name, value in given.items() if value is not None}
     reading = {field.name: options.pop(field.name) for field in fields(FileOptions) if field.name in options}
+    reading["allow_missing"] = options.get("allow_missing", False)
     table = read_losses(losses, workers=workers_for(options.get("cluster")), **reading)
-    options |= {name: read_labels(options[name]) for name in ("labels", "groups") if name in options}
+    options |= {name: read_labels(options[name]) for name in ("labels", "groups", "tasks") if name in options}
+    options |= {name: read_amounts(options[name]) for name in ("example_weights", "costs") if name in options}
     if "gradients" in options:
         every_column = ["*"] if format_of(options["gradients"]) in TABLE_SUFFIXES else []
         options["gradients"] = read_losses(options["gradients"], probe_columns=every_column)

@@ -9,7 +9,7 @@ from rankcore.assessment.report import write_report
 from rankcore.cli import options as shared
 
 
-@shared.selecting
+@shared.taking(*shared.SELECTING)
 def report(
     losses: shared.Losses,
     size: shared.Size,

@@ -11,7 +11,7 @@ from rankcore._util.printing import printable
 from rankcore.cli import options as shared
 
 
-@shared.selecting
+@shared.taking(shared.BudgetOptions, *shared.SELECTING)
 def select(
     losses: shared.Losses,
     output: Annotated[Path, Option(help="A coreset file (.npz), or an export (.csv, .json).")],
@@ -25,7 +25,7 @@ def select(
     **given: Any,
 ) -> None:
     """Pick a coreset from a file of probe losses."""
-    check_coreset_destination(output, [losses, given["labels"], given["gradients"], given["groups"]])
+    check_coreset_destination(output, [losses, *(each for each in given.values() if isinstance(each, Path))])
     table, options = shared.read_selection(losses, cluster=cluster, **given)
     options = {"target_tau": target_tau, "loss_kind": loss_kind, **options}
     coreset = selection.select(table, size, **options)
@@ -34,7 +34,8 @@ def select(
     if print_json:
         print(as_json(coreset))
     else:
-        print(f"Picked {len(coreset):,} of {coreset.n:,} examples by {coreset.method}, and wrote {output}")
+        cost = "" if coreset.costs is None else f" at a cost of {coreset.costs.sum():,.10g}"
+        print(f"Picked {len(coreset):,} of {coreset.n:,} examples by {coreset.method}{cost}, and wrote {output}")
         if (harness := (coreset.source or {}).get("harness")) and output.suffix.lower() not in WRITERS:
             print(f"Next: rankcore export {printable(shlex.quote(str(output)))} --for {harness} --output samples.json")
         elif coreset.weights.min() < coreset.weights.max():

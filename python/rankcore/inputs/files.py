@@ -163,6 +163,16 @@ def read_labels(path: str | os.PathLike[str]) -> NDArray[Any] | dict[Any, Any]:
         return read_label_lines(path, format_of(path))
 
 
+def read_amounts(path: str | os.PathLike[str]) -> NDArray[np.float64] | dict[Any, float]:
+    """Read the examples' weights or costs from a file like one of labels."""
+    entries = read_labels(path)
+    try:
+        values = np.array(list(entries.values()) if isinstance(entries, dict) else entries, np.float64)
+    except ValueError:
+        raise ValueError(f"{path}: give each line one number, such as 0.5, alone or beside its id") from None
+    return dict(zip(entries, values.tolist(), strict=True)) if isinstance(entries, dict) else values
+
+
 def _read_file(path: Path, key: str | None, columns: dict[str, Any], text: dict[str, Any]) -> LossTable:
     suffix = format_of(path)
     if suffix not in _SUFFIXES:

@@ -58,7 +58,7 @@ def _title_lines(cells: list[str]) -> int:
     """How many of the first cells are a title or header: those down to a name for the column, or text above numbers."""
     for count in range(min(MOST_TITLE_LINES, len(cells)), 0, -1):
         last, below = cells[count - 1], set(cells[count:])
-        is_name = role_of_title(last) or last.lower() in ("group", "groups")
+        is_name = role_of_title(last) or last.lower() in ("group", "groups", "task", "tasks")
         above_numbers = below and not re.match(NUMBER, last) and all(re.match(NUMBER, cell) for cell in below)
         is_title = not any(re.match(NUMBER, cell) or cell in below for cell in cells[:count])
         if is_title and (is_name or above_numbers):
