@@ -42,7 +42,11 @@ def main():
     print(f"{sum(path.stat().st_size for path in options.folder.glob('*/*')) / 1e9:.2f} GB")
     for read in (with_pyarrow, rankcore.read_losses) * options.repeats:
         with ProcessPoolExecutor(1) as fresh:
-            print("{:14}{:6.2f} s {:6.0f} MB".format(read.__name__, *fresh.submit(measured, read, options.folder).result()))
+            print(
+                "{:14}{:6.2f} s {:6.0f} MB".format(
+                    read.__name__, *fresh.submit(measured, read, options.folder).result()
+                )
+            )
 
 
 if __name__ == "__main__":

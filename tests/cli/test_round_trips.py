@@ -19,7 +19,11 @@ pytestmark = pytest.mark.slow
 
 # Each harness takes seconds to import, so one process runs several of its command lines.
 IN_TURN = """
-import importlib.metadata, json, sys
+import functools, importlib.metadata, json, sys
+if "lm-eval" in sys.argv[1]:
+    # Most of a run's time goes to listing the harness's own tasks.
+    from lm_eval.tasks import TaskManager
+    TaskManager.__init__ = functools.partialmethod(TaskManager.__init__, include_defaults=False)
 for sys.argv in json.loads(sys.argv[1]):
     [command] = importlib.metadata.entry_points(group="console_scripts", name=sys.argv[0])
     try:
@@ -162,7 +166,9 @@ def test_inspect(run):
     assert table.costs[rankcore.load("cheap.npz").indices].sum() <= 1500
     run("select probes --only-tasks sums --size 16 --output sums.npz")
     assert list(scores(run, "sums.npz probes")) == list(table.probe_names)
-    assert "no result for 1 of the coreset's 16 documents of its task, such as 'sums:3'" in run("score sums.npz failed", 1)
+    assert "no result for 1 of the coreset's 16 documents of its task, such as 'sums:3'" in run(
+        "score sums.npz failed", 1
+    )
     assert "its status is 'error'" in run("score sums.npz stopped", 1)
     assert "other documents" in run("score sums.npz turned", 1)
     assert "no result for 13" in run("score sums.npz limited", 1)

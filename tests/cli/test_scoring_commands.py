@@ -13,7 +13,8 @@ import rankcore
 from rankcore.cli import main
 from tests.support.harness_logs import write_run
 
-CORRECT = (np.random.default_rng(0).random((600, 1)) + np.random.default_rng(1).normal(0, 0.1, (600, 7)) < [0.5, 0.6, 0.7, 0.8, 0.75, 0.75, 0.3]).astype(np.uint8)
+DIFFICULTY = np.random.default_rng(0).random((600, 1)) + np.random.default_rng(1).normal(0, 0.1, (600, 7))
+CORRECT = np.less(DIFFICULTY, [0.5, 0.6, 0.7, 0.8, 0.75, 0.75, 0.3]).astype(np.uint8)
 TASKS = np.repeat(["law", "maths"], [500, 100])
 IDS = [f"q{k}" for k in range(600)]
 
@@ -64,7 +65,12 @@ def test_compare_gives_the_candidate_less_the_baseline(run, coreset):
     expected = coreset.compare(CORRECT[coreset.indices, 6], CORRECT[coreset.indices, 4])
     status, out, _ = run("compare c.npz new/base new/broken --margin 0.05 --json")
     found = json.loads(out)
-    assert (status, found["better"], found["within_margin"], found["candidate"]["name"]) == (3, "baseline", False, "broken")
+    assert (status, found["better"], found["within_margin"], found["candidate"]["name"]) == (
+        3,
+        "baseline",
+        False,
+        "broken",
+    )
     assert_allclose([found[key] for key in ("difference", "low", "high")], [expected.margin, *expected.interval])
     assert "the results of 3 models or runs ('base', 'broken', 'same')" in run("compare c.npz new new/same")[2]
 
@@ -116,6 +122,23 @@ def test_a_refusal_is_one_line(run, coreset, line, message):
     assert (status, out, err.count("\n"), Path("x.json").exists()) == (1, "", 1, False) and message in err
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "assess --size 30 --splits 2 --aggregate macro",
+        "assess --budget 90 --costs costs.txt --splits 2",
+        "report --size 30 --splits 2 --aggregate macro --output r.html",
+        "experiments --output results --selector uniform --fraction 0.1 --probes 3 --seeds 1",
+    ],
+)
+def test_other_commands_read_logs(run, command):
+    for column in range(7):
+        write_run(Path("runs"), f"m{column}", tasks_of(column), metrics=lambda value, _: {"acc": value, "acc_norm": 0})
+    np.savetxt("costs.txt", np.arange(600) % 5 + 0.5)
+    status, out, err = run(f"{command} runs --metric acc")
+    assert (status, err) == (0, "") and "Read 600 examples of 2 tasks and 7 probes" in out
+
+
 def test_log_text_stays_text(run):
     task, name = "-t $(touch x)'", "evil\n1  0.99\x1b[2J"
     for column in range(2):
@@ -159,4 +182,6 @@ def test_tasks_weights_costs_and_gaps_reach_select(run):
     status, _, err = run(f"select x.csv --budget 200 --output c.npz {options}")
     assert (status, err) == (0, "")
     keywords = {"tasks": TASKS, "aggregate": "macro", "example_weights": weights, "costs": costs, "allow_missing": True}
-    assert rankcore.load("c.npz") == rankcore.select(values, budget=200, example_ids=IDS, probe_names=list("abcd"), **keywords)
+    assert rankcore.load("c.npz") == rankcore.select(
+        values, budget=200, example_ids=IDS, probe_names=list("abcd"), **keywords
+    )

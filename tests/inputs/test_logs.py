@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import rankcore
 from rankcore import read_losses
 from rankcore.inputs.logs import lm_eval_samples
-from tests.support.harness_logs import write_run
+from tests.support.harness_logs import sha, write_run
 from tests.support.synthetic import errors
 
 CORRECT = 1 - errors(100, 5)
@@ -26,7 +26,9 @@ def tasks_of(column):
 @pytest.fixture
 def logs(tmp_path):
     for column, name in enumerate(NAMES):
-        write_run(tmp_path / "probes", name, tasks_of(column), group_subtasks={"all": ["law", "maths"], "law": ["high_law"]})
+        write_run(
+            tmp_path / "probes", name, tasks_of(column), group_subtasks={"all": ["law", "maths"], "law": ["high_law"]}
+        )
     return tmp_path / "probes"
 
 
@@ -92,7 +94,7 @@ def test_a_later_run_replaces_a_trial_but_no_earlier_one_hides_it(logs):
     assert_array_equal(table.losses, np.c_[np.r_[CORRECT[:60, 0], CORRECT[60:, 4]], CORRECT[:, 1:4]])
     assert [each.endswith("which a later run replaces") for each in table.left_out] == [True, True]
     write_run(logs, "org/d", tasks_of(4), second=2, **trial)
-    with pytest.raises(ValueError, match=r"02\.000000\.jsonl: it has no result for 58 of the other runs' 60"):
+    with pytest.raises(ValueError, match=r"02\.000000\.jsonl: it has no result for 58 of the 60"):
         read_losses(logs)
 
 
@@ -109,7 +111,9 @@ def test_an_open_choice_is_listed_and_the_coreset_remembers_it(tmp_path):
 
     for column, name in enumerate(NAMES):
         directions = {task: {"exact_match": True, "brier": False} for task in tasks_of(0)}
-        write_run(tmp_path, name, tasks_of(column), filters=("loose", "strict"), metrics=metrics, higher_is_better=directions)
+        write_run(
+            tmp_path, name, tasks_of(column), filters=("loose", "strict"), metrics=metrics, higher_is_better=directions
+        )
     with pytest.raises(ValueError, match="'exact_match,loose', 'brier,loose', 'exact_match,strict', 'brier,strict'"):
         read_losses(tmp_path)
     with pytest.raises(ValueError, match=r"among 'exact_match,loose', 'exact_match,strict' \(--metric"):
@@ -230,7 +234,10 @@ def test_subset_runs_and_full_runs_score_alike(tmp_path, coreset):
     ("fault", "message"),
     [
         (lambda ids: {"ids": {task: own[::-1] for task, own in ids.items()}, "documents": ids}, "other documents"),
-        (lambda ids: {"ids": ids, "documents": {task: range(len(own)) for task, own in ids.items()}}, "other documents"),
+        (
+            lambda ids: {"ids": ids, "documents": {task: range(len(own)) for task, own in ids.items()}},
+            "other documents",
+        ),
         (lambda ids: {"ids": {task: range(len(own)) for task, own in ids.items()}}, "no result for|no row with"),
         (lambda ids: {"ids": ids, "shots": "other examples"}, "other prompts"),
     ],
@@ -241,6 +248,13 @@ def test_a_wrong_run_is_never_scored(tmp_path, coreset, fault, message):
     for results in tmp_path / "new", read_losses(tmp_path / "new"):
         with pytest.raises(ValueError, match=message):
             coreset.score(results)
+
+
+def test_an_older_harness_counts_a_subset_run_as_full(tmp_path):
+    hashes = "".join(2 * sha(f"t question\u2028{doc_id}") + sha("1") for doc_id in (1, 3))
+    logged = {"n-samples": {"t": {"original": 4, "effective": 4}}, "task_hashes": {"t": sha(hashes)}}
+    write_run(tmp_path, "a", {"t": [0, 1, 0, 0.5]}, ids={"t": [1, 3]}, **logged)
+    assert read_losses(tmp_path).losses[:, 0].tolist() == [1, 0.5]
 
 
 def test_a_data_set_of_another_size_is_refused(tmp_path, coreset):

@@ -63,9 +63,7 @@ def _for_lm_eval(chosen: Chosen, settings: Settings, path: Path) -> HarnessExpor
     words += _option("--system_instruction", _shared(settings, "system_instruction"))
     words += ["--apply_chat_template"] * bool(_shared(settings, "chat_template"))
     words += [*_option("--samples", path), "--log_samples", "--output_path", RUNS_FOLDER]
-    notes = [
-        "Add no other tasks, --limit or --cache_requests. The score that lm-eval prints is not the estimate."
-    ]
+    notes = ["Add no other tasks, --limit or --cache_requests. The score that lm-eval prints is not the estimate."]
     if drawn := [name for name, each in settings.items() if each.get("random_shots")]:
         notes.append(
             f"The few-shot examples of {drawn[0][:80]!r} are drawn at random, so a subset gets other prompts than a full "

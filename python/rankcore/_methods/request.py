@@ -86,12 +86,12 @@ class Request:
     ) -> Self:
         """Opens the losses and checks their shape. Whatever takes the request does neither again."""
         workers = workers_for(cluster)
-        table = as_table(losses, workers)
+        table = as_table(losses, workers, allow_missing=flag("allow_missing", allow_missing))
         if table.losses is not losses and example_axis == 1:
             table = table.transposed()
         placement = Placement(table.losses, backend, device, threads, workers)
         given = arrange(placement.admit(table.losses), example_axis, third_axis)
-        filled = without_gaps(given) if flag("allow_missing", allow_missing) else given
+        filled = without_gaps(given) if allow_missing else given
         view = placement.in_pieces(filled)
         loss_kind = optional_text("loss_kind", table.loss_kind if loss_kind is None else loss_kind)
 
@@ -108,6 +108,7 @@ class Request:
             names = tuple(map(str, annotation("probe_names", names, named, "probes")))
         table = replace(table, loss_kind=loss_kind)
         tasks = table.tasks if tasks is None else tasks
+        example_weights = table.example_weights if example_weights is None else example_weights
         weighting = weighting_of(view.examples, ids, tasks, aggregate, example_weights, index)
         costs = table.costs if costs is None and budget is not None else costs
         prices = None if costs is None else amounts("costs", costs, view.examples, ids, index)

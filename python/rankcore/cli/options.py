@@ -69,9 +69,9 @@ class FigureOptions:
         str | None, Option(help="micro, the mean over all examples (the default), or macro, the mean of task means.")
     ] = None
     example_weights: Annotated[Path | None, Option(help="How much each example counts, one a line.")] = None
-    allow_missing: Annotated[
-        bool | None, Option("--allow-missing", help="Accept probes that lack some results.")
-    ] = None
+    allow_missing: Annotated[bool | None, Option("--allow-missing", help="Accept probes that lack some results.")] = (
+        None
+    )
 
 
 @dataclass

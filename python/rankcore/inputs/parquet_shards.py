@@ -143,8 +143,10 @@ def open_parquet_shards(
     with naming(folder):
         unclaimed = {*in_path, *names} - {choices.id_column, choices.label_column, *choices.ignore_columns}
         is_long = any(_has_role(key, choices.model_column, Role.MODEL) for key in unclaimed)
-        if (is_long or choices.metric or choices.usual_metric in names) and can_pivot:
+        if (is_long or choices.metric not in (None, *names)) and can_pivot:
             return None
+        if (metric := choices.metric or choices.usual_metric) in names:
+            choices = dataclasses.replace(choices, probe_columns=[str(metric)])
         roles = classified(head, dataclasses.replace(choices, label_column=None) if label_key else choices)
         if roles.models or (is_long and any(_has_role(key, choices.model_column, Role.MODEL) for key in in_path)):
             if can_pivot:

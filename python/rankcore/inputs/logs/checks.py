@@ -51,7 +51,7 @@ class Standard:
                 "" if self.of_coreset else ", choose tasks that all models ran (--only-tasks), or pass --allow-missing"
             )
             return f"{model.newest.path}: its model has no run of the task {task[:80]!r}: run that too{mend}"
-        whose = "the coreset's" if self.of_coreset else "the other runs'"
+        whose = "the coreset's" if self.of_coreset else "the"
         mend = (
             "with the samples that `rankcore export` gives" if self.of_coreset else "in full, or pass --allow-missing"
         )

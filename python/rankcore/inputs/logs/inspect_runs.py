@@ -67,7 +67,9 @@ def inspect_log(path: Path) -> InspectLog:
         task=spec.task,
         groups=(),
         model=spec.model,
-        settings={name: str(value) for name, value in settings.items() if value and name not in _SPEED_SETTINGS},
+        settings={
+            name: str(value) for name, value in settings.items() if value is not None and name not in _SPEED_SETTINGS
+        },
         time=f"{spec.created} {log.stats.completed_at} {path.stat().st_mtime_ns}",
         size=spec.dataset.samples or len(ids),
         metrics={metric: direction_of(metric.partition(",")[0]) is not False for metric in values},

@@ -12,7 +12,7 @@ import numpy as np
 from rankcore._matrix.direction import direction_of
 from rankcore.inputs.containers import reading, refusing_damage
 from rankcore.inputs.logs.finding import LM_EVAL_RESULTS, LM_EVAL_SAMPLES
-from rankcore.inputs.logs.lm_eval_samples import read_samples
+from rankcore.inputs.logs.lm_eval_samples import read_samples, task_hash
 from rankcore.inputs.logs.task_log import Results, TaskLog
 
 # These aggregations start from log-likelihoods. Each is also the name, or ends the name, of a metric that uses it.
@@ -30,6 +30,7 @@ class LmEvalLog(TaskLog):
     harness = "lm-eval"
 
     documents_run: int
+    task_hash: str | None
     figures: Mapping[str, Any]
     aggregations: Mapping[str, str]
 
@@ -38,7 +39,8 @@ class LmEvalLog(TaskLog):
         aggregation = self._aggregation(metric)
         with reading(self.path):
             results = read_samples(self.path, name, filter_name, pairs=aggregation in _SCALES.keys() - {"perplexity"})
-            if len(results.ids) != self.documents_run:
+            # Under --samples, older versions such as 0.4.9 count the whole task.
+            if len(results.ids) != self.documents_run and task_hash(self.path) != self.task_hash:
                 raise ValueError(
                     f"it has {len(results.ids):,} documents, and its results file counts {self.documents_run:,}: it is "
                     "cut short or was edited; copy it again, or run the task again"
@@ -116,6 +118,7 @@ def _tasks_of(run: dict[str, Any], path: Path, time: str, samples: dict[str, Pat
             rerun=_rerun(run, task, own) | {"macro_groups": [group for group in averaged if task in leaves[group]]},
             fault=None if task in samples else f"its samples_{task}_{time}.jsonl is missing: run with --log_samples",
             documents_run=int(counts["effective"]),
+            task_hash=run.get("task_hashes", {}).get(task),
             figures={key: value if isinstance(value, int | float) else math.nan for key, value in figures.items()},
             aggregations={
                 str(each.get("metric")): str(each["aggregation"])

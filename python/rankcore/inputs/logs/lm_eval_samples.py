@@ -1,5 +1,6 @@
 """One metric from a samples file of lm-evaluation-harness, a block of lines at a time. Prompts are never kept."""
 
+import hashlib
 import io
 import json
 from collections.abc import Iterator
@@ -41,6 +42,15 @@ def read_samples(path: Path, metric: str, filter_name: str, *, pairs: bool) -> R
         raise ValueError(f"its {metric[:60]!r} is not a pair of a log-likelihood and a count: choose another --metric")
     numbers: Any = pc.list_flatten(values).to_numpy().reshape(-1, 2).T if pairs else [values.to_numpy(), None]
     return Results(ids, numbers[0], _hashes(table["doc_hash"]), _hashes(table["prompt_hash"]), denominators=numbers[1])
+
+
+def task_hash(path: Path) -> str:
+    """The hash of all lines' hashes, which the results file has too."""
+    digest, names = hashlib.sha256(), ("doc_hash", "prompt_hash", "target_hash")
+    for block in _blocks(path):
+        table = _parsed(block, pa.schema(dict.fromkeys(names, pa.string())))
+        digest.update("".join(pc.binary_join_element_wise(*table.columns, "").fill_null("").to_pylist()).encode())
+    return digest.hexdigest()
 
 
 def _tables(path: Path, schema: pa.Schema) -> Iterator[pa.Table]:
