@@ -15,6 +15,7 @@ from tests.support.harness_logs import write_run
 
 DIFFICULTY = np.random.default_rng(0).random((600, 1)) + np.random.default_rng(1).normal(0, 0.1, (600, 7))
 CORRECT = np.less(DIFFICULTY, [0.5, 0.6, 0.7, 0.8, 0.75, 0.75, 0.3]).astype(np.uint8)
+CORRECT[:, 5] = CORRECT[:, 4]
 TASKS = np.repeat(["law", "maths"], [500, 100])
 IDS = [f"q{k}" for k in range(600)]
 
@@ -132,11 +133,13 @@ def test_a_refusal_is_one_line(run, coreset, line, message):
     ],
 )
 def test_other_commands_read_logs(run, command):
-    for column in range(7):
-        write_run(Path("runs"), f"m{column}", tasks_of(column), metrics=lambda value, _: {"acc": value, "acc_norm": 0})
+    for column in range(12):
+        write_run(
+            Path("runs"), f"m{column}", tasks_of(column % 7), metrics=lambda value, _: {"acc": value, "acc_norm": 0}
+        )
     np.savetxt("costs.txt", np.arange(600) % 5 + 0.5)
     status, out, err = run(f"{command} runs --metric acc")
-    assert (status, err) == (0, "") and "Read 600 examples of 2 tasks and 7 probes" in out
+    assert (status, err) == (0, "") and "Read 600 examples of 2 tasks and 12 probes" in out
 
 
 def test_log_text_stays_text(run):

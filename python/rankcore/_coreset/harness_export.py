@@ -1,12 +1,11 @@
 """A coreset as the list of samples that a harness runs, with the command that runs them."""
 
 import json
-import os
 import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from rankcore._coreset.subset import Subset
@@ -57,8 +56,10 @@ def _for_lm_eval(chosen: Chosen, settings: Settings, path: Path) -> HarnessExpor
         raise ValueError(f"cannot write {path}: for lm-eval, its name must end in .json")
     words = ["lm-eval", *_option("--model", _shared(settings, "model") or "hf"), "--model_args", "MODEL_ARGS"]
     words += _option("--tasks", ",".join(chosen))
-    if folders := [PurePath(folder).parts for each in settings.values() if (folder := each.get("include_path"))]:
-        words += _option("--include_path", PurePath(*os.path.commonprefix(folders)))
+    if folders := [folder for each in settings.values() if (folder := each.get("include_path"))]:
+        above = folders[0], *Path(folders[0]).parents
+        common = next((each for each in above if all(Path(own).is_relative_to(each) for own in folders)), None)
+        words += _option("--include_path", common)
     words += _option("--num_fewshot", _shared(settings, "shots"))
     words += _option("--system_instruction", _shared(settings, "system_instruction"))
     words += ["--apply_chat_template"] * bool(_shared(settings, "chat_template"))
@@ -66,8 +67,8 @@ def _for_lm_eval(chosen: Chosen, settings: Settings, path: Path) -> HarnessExpor
     notes = ["Add no other tasks, --limit or --cache_requests. The score that lm-eval prints is not the estimate."]
     if drawn := [name for name, each in settings.items() if each.get("random_shots")]:
         notes.append(
-            f"The few-shot examples of {drawn[0][:80]!r} are drawn at random, so a subset gets other prompts than a full "
-            "run, and some results flip. Compare subset runs only with each other, or set the task's "
+            f"The few-shot examples of {drawn[0][:80]!r} are drawn at random, so a subset gets other prompts than a "
+            "full run, and some results flip. Compare subset runs only with each other, or set the task's "
             "fewshot_config.sampler to first_n and run the probes again."
         )
     return HarnessExport(json.dumps(chosen), shlex.join(words), tuple(notes), bool(drawn))
