@@ -21,6 +21,10 @@ find_package(Threads REQUIRED)
 add_library(rankcore_cpu STATIC
   csrc/core/metrics.cpp
   csrc/core/ordering.cpp
+  csrc/core/race/bound.cpp
+  csrc/core/race/field.cpp
+  csrc/core/race/guide.cpp
+  csrc/core/race/looks.cpp
   csrc/cpu/balanced_sample.cpp
   csrc/cpu/dispatch.cpp
   csrc/cpu/forward_selection.cpp
@@ -70,6 +74,7 @@ if(RANKCORE_PYTHON)
     csrc/bindings/greedy.cpp
     csrc/bindings/metrics.cpp
     csrc/bindings/module.cpp
+    csrc/bindings/race.cpp
     csrc/bindings/selection.cpp
     csrc/bindings/solvers.cpp)
   target_link_libraries(_native PRIVATE rankcore_cpu)

@@ -24,6 +24,7 @@ struct CpuKernels {
 void bind_selection(py::class_<CpuKernels>&);
 void bind_greedy(py::class_<CpuKernels>&);
 void bind_solvers(py::class_<CpuKernels>&);
+void bind_race(py::module_& module);
 void bind_metrics(py::class_<CpuKernels>&);
 
 }  // namespace rankcore

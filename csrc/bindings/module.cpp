@@ -24,4 +24,5 @@ PYBIND11_MODULE(_native, module) {
   bind_greedy(kernels);
   bind_solvers(kernels);
   bind_metrics(kernels);
+  bind_race(module);
 }

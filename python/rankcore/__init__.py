@@ -7,6 +7,9 @@ from rankcore._coreset.coreset import Coreset, load
 from rankcore._coreset.metric import CoresetMetric
 from rankcore._coreset.results import Comparison, Ranking
 from rankcore._matrix.table import LossTable
+from rankcore._race.ask_tell import Race
+from rankcore._race.one_call import race
+from rankcore._race.results import Batch, RaceResult, Standing
 from rankcore._select.fidelities import select_per_fidelity, select_shared
 from rankcore._select.gains import GainTracker, marginal_gains
 from rankcore._select.refinement import refine
@@ -24,19 +27,24 @@ else:
 
 __all__ = [
     "Assessment",
+    "Batch",
     "Comparison",
     "Coreset",
     "CoresetMetric",
     "GainTracker",
     "LossStore",
     "LossTable",
+    "Race",
+    "RaceResult",
     "Ranking",
+    "Standing",
     "StreamingSelector",
     "assess",
     "assess_sizes",
     "load",
     "marginal_gains",
     "metrics",
+    "race",
     "read_losses",
     "refine",
     "select",

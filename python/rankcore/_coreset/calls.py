@@ -12,17 +12,9 @@ from rankcore._coreset.results import Comparison, Ranking
 from rankcore._coreset.scoring import is_sample, scores_of, two_sided_z, warn_of_no_chances
 from rankcore._coreset.subset import Floats
 from rankcore._coreset.thresholds import reference_threshold, sampling_threshold
-from rankcore._util.arguments import real_number
 from rankcore.inputs.opening import LossesLike
 
 MAX_CANDIDATES = 4096
-
-
-def checked_confidence(confidence: object) -> float:
-    confidence = real_number("confidence", confidence, below=1)
-    if confidence < 0.5:
-        raise ValueError(f"confidence must be at least 0.5, not {confidence}: for 95%, pass 0.95")
-    return confidence
 
 
 def compared(

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rankcore._coreset.calls import checked_confidence, compared, ranked
+from rankcore._coreset.calls import compared, ranked
 from rankcore._coreset.candidates import finite_columns, on_the_subset, require_comparable
 from rankcore._coreset.estimation import Estimator
 from rankcore._coreset.measures import MetricLike
@@ -15,7 +15,7 @@ from rankcore._coreset.metric import CoresetMetric
 from rankcore._coreset.results import Comparison, Ranking
 from rankcore._coreset.scoring import intervals, scores_of, task_scores
 from rankcore._coreset.subset import Floats, Subset
-from rankcore._util.arguments import flag, one_of, real_number
+from rankcore._util.arguments import checked_confidence, flag, one_of, real_number
 from rankcore._util.atomic import PathLike
 from rankcore._util.loss_watch import note_losses
 from rankcore.inputs.opening import LossesLike

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rankcore._coreset.calls import checked_confidence, compared, ranked
+from rankcore._coreset.calls import compared, ranked
 from rankcore._coreset.candidates import coreset_rows
 from rankcore._coreset.estimation import Estimator
 from rankcore._coreset.linearising import PseudoValueEstimator, bad_loss, linearised
@@ -17,7 +17,7 @@ from rankcore._coreset.scoring import intervals
 from rankcore._coreset.subset import Floats, Subset
 from rankcore._matrix.arrays import to_numpy
 from rankcore._matrix.table import LossTable
-from rankcore._util.arguments import flag, real_number
+from rankcore._util.arguments import checked_confidence, flag, real_number
 
 
 class CoresetMetric:

@@ -34,6 +34,23 @@ def real_number(name: str, value: object, *, zero_allowed: bool = False, below: 
     return number
 
 
+def checked_confidence(confidence: object) -> float:
+    confidence = real_number("confidence", confidence, below=1)
+    if confidence < 0.5:
+        raise ValueError(f"confidence must be at least 0.5, not {confidence}: for 95%, pass 0.95")
+    return confidence
+
+
+def check_cost_terms(cost: object, cost_weight: float, max_cost: float | None) -> None:
+    real_number("cost_weight", cost_weight, zero_allowed=True)
+    if max_cost is not None:
+        real_number("max_cost", max_cost)
+    if cost is None and (cost_weight or max_cost):
+        raise ValueError("cost_weight and max_cost need a cost: say what a candidate costs")
+    if cost is not None and not callable(cost):
+        raise TypeError(f"cost must be a function of the candidate, such as space.cost, not {cost!r}")
+
+
 def keywords(options: Callable[..., T], given: Mapping[str, object]) -> T:
     """An options dataclass from keyword arguments."""
     known = inspect.signature(options).parameters

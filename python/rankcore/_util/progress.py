@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 if TYPE_CHECKING:
     import rich.progress
 
-QUIET_SECONDS = 1.0
+QUIET_SECONDS, PAUSE_SECONDS = 1.0, 0.1
 
 
 class Progress:
@@ -29,19 +29,31 @@ class Progress:
         self._part = start, end - start
         self.report(0)
 
+    def is_due(self) -> bool:
+        return self._enabled and time.monotonic() >= self._due
+
+    def show(self, line: str, done: float) -> None:
+        """For a line that takes work to make: the next one is due only after a pause."""
+        self._stage = line
+        self.report(done)
+        self._due = time.monotonic() + PAUSE_SECONDS
+
     def report(self, done: float) -> None:
         """Show that this share of the current stage is done."""
-        if not self._enabled or time.monotonic() < self._due:
+        if not self.is_due():
             return
+        from rich.markup import escape
+
         if self._bar is None:
             import rich.console
             import rich.progress
 
             console = rich.console.Console(stderr=True)
             self._bar = rich.progress.Progress(console=console, transient=self._transient, redirect_stdout=False)
-            self._bar.add_task(self._stage, total=1)
+            self._bar.add_task("", total=1)
             self._bar.start()
-        self._bar.update(self._bar.task_ids[0], description=self._stage, completed=self._part[0] + done * self._part[1])
+        text = escape(self._stage)
+        self._bar.update(self._bar.task_ids[0], description=text, completed=self._part[0] + done * self._part[1])
 
     def __enter__(self) -> Self:
         return self
@@ -49,5 +61,6 @@ class Progress:
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if self._bar is not None:
             if error_type is None:
+                self._due = 0
                 self.part(1, 1)
             self._bar.stop()

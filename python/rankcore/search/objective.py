@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._util.arguments import flag, real_number
+from rankcore._util.arguments import check_cost_terms, flag
 from rankcore.search.spaces.base import A
 from rankcore.search.trials import Result
 
@@ -43,15 +43,11 @@ class Objective:
     def __post_init__(self) -> None:
         if self.higher_is_better is not None:
             flag("higher_is_better", self.higher_is_better)
-        real_number("cost_weight", self.cost_weight, zero_allowed=True)
-        if self.max_cost is not None:
-            real_number("max_cost", self.max_cost)
+        check_cost_terms(self.cost, self.cost_weight, self.max_cost)
         if flag("pareto", self.pareto) and self.cost_weight:
             raise ValueError("a Pareto search tries every trade-off: give cost_weight or pareto, not both")
-        if self.cost is None and (self.cost_weight or self.max_cost or self.pareto):
-            raise ValueError("cost_weight, max_cost and pareto need a cost: say what an architecture costs")
-        if self.cost is not None and not callable(self.cost):
-            raise TypeError(f"cost must be a function of the architecture, such as space.cost, not {self.cost!r}")
+        if self.cost is None and self.pareto:
+            raise ValueError("a Pareto search and its front need a cost: say what an architecture costs")
 
     def merits(self, results: Sequence[Result[A]]) -> NDArray[np.float64]:
         """Combine each result's value and cost.

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rankcore._util.arguments import whole_number
+from rankcore._util.journal import Event
 from rankcore._util.progress import Progress
 from rankcore._util.resuming import other_work
 from rankcore.search.history import History
-from rankcore.search.journal import Event, Journal
+from rankcore.search.journal import Journal
 from rankcore.search.spaces.base import A
 from rankcore.search.strategies import Strategy
 from rankcore.search.trials import Result, Trial

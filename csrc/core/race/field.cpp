@@ -1,0 +1,168 @@
+#include "core/race/field.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/hash.hpp"
+#include "core/race/bound.hpp"
+#include "core/race/tune.hpp"
+
+namespace rankcore::race {
+namespace {
+
+// A candidate's own regression starts from the guide's, which counts as this many observations.
+#define kPriorSize TUNE(PRIOR, 60)
+
+// The estimate's move, in the bound's terms, if a row with this chance is drawn and its loss is `room` off.
+double jump_of(double room, double chance) { return chance < 1 ? room / -std::log1p(-chance) : 0; }
+
+}  // namespace
+
+double Estimate::low_given(double lowest_seen) const {
+  if (z == 0 || lowest_seen >= lowest) return low;
+  return low + normal_reach(deviation, jump, z) - normal_reach(deviation, jump + weight * (lowest - lowest_seen), z);
+}
+
+Field::Field(Examples examples, uint64_t seed) : evidence_{std::move(examples), {}}, seed_(seed) {
+  guide_ = std::make_shared<Guide>(evidence_);
+  taken_.resize(evidence_.examples.count);
+}
+
+void Field::add_candidate() {
+  const uint64_t rows = evidence_.examples.count, seed = row_hash(seed_, runners_.size());
+  Runner runner;
+  runner.start = row_hash(seed, 0) % rows, runner.jitter = row_draw(seed, 1);
+  for (int64_t attempt = 2; std::gcd(runner.stride, rows) != 1; ++attempt)
+    runner.stride = row_hash(seed, attempt) % rows;
+  runners_.push_back(std::move(runner));
+  evidence_.seen.emplace_back();
+}
+
+void Field::steer(const std::vector<double>& estimates) {
+  guide_ = nullptr;
+  guide_ = std::make_shared<Guide>(evidence_, estimates);
+}
+
+std::vector<uint32_t> Field::draw(size_t candidate, double level) {
+  Runner& runner = runners_[candidate];
+  const Guide& guide = *guide_;
+  const uint64_t rows = evidence_.examples.count;
+  runner.guide = guide_, runner.level = level;
+  runner.drawn.clear();
+  std::vector<uint32_t> drawn;
+  for (const Observation& each : evidence_.seen[candidate]) taken_[each.row] = true;
+  const double scale = level * rows;
+  const uint32_t end = std::min<double>(rows, std::ceil(scale * guide.largest_lean()));
+  uint64_t row = runner.start;
+  for (uint32_t place = 0; place < end; ++place) {
+    if (place + runner.jitter < scale * guide.lean(row) && !taken_[row]) {
+      runner.drawn.push_back({static_cast<uint32_t>(row), place, 0});
+      drawn.push_back(row);
+    }
+    row += runner.stride;
+    row -= row >= rows ? rows : 0;
+  }
+  for (const Observation& each : evidence_.seen[candidate]) taken_[each.row] = false;
+  return drawn;
+}
+
+void Field::widen(double loss) {
+  evidence_.lowest = std::min(evidence_.lowest, loss);
+  evidence_.highest = std::max(evidence_.highest, loss);
+}
+
+void Field::record(size_t candidate, const double* losses, double risk, double upper_risk) {
+  Runner& runner = runners_[candidate];
+  std::vector<Observation>& seen = evidence_.seen[candidate];
+  seen.reserve(seen.size() + runner.drawn.size());
+  for (Observation each : runner.drawn) {
+    each.loss = *losses++;
+    seen.push_back(each);
+    widen(each.loss);
+  }
+  runner.drawn = std::vector<Observation>();
+  const bool finished = static_cast<int64_t>(seen.size()) == evidence_.examples.count;
+  runner.estimate = finished ? exact(candidate) : sampled(candidate, risk, upper_risk);
+  runner.guide = nullptr;
+}
+
+// The sum runs in the rows' order, so that twins tie exactly.
+Estimate Field::exact(size_t candidate) const {
+  std::vector<double> terms(evidence_.examples.count);
+  for (const Observation& each : evidence_.seen[candidate])
+    terms[each.row] = each.loss * evidence_.examples.weight(each.row);
+  const double mean = std::accumulate(terms.begin(), terms.end(), 0.0L) / terms.size();
+  return {mean, 0, mean, mean, 0, 0, 0, 0};
+}
+
+// The regression estimator of survey sampling, on the rows that the last draw's chances put in the sample. Rows that
+// only an earlier guide asked for are left out, since their chances under it are no longer known.
+Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
+  Runner& runner = runners_[candidate];
+  const Guide& guide = *runner.guide;
+  const Examples& examples = evidence_.examples;
+  const std::vector<Observation>& seen = evidence_.seen[candidate];
+  struct Point {
+    Covariates covariates;
+    double loss, weight, chance;
+  };
+  std::vector<Point> points;
+  points.reserve(seen.size());
+  Regression regression;
+  Covariates totals = guide.totals();
+  for (size_t index = 0; index < seen.size(); ++index) {
+    const Observation& each = seen[index];
+    const Forecast forecast = guide.forecast_without(candidate, index);
+    const double weight = examples.weight(each.row), chance = std::min(1.0, runner.level * forecast.lean);
+    totals[0] += weight * (forecast.covariates[0] - guide.forecast(each.row).covariates[0]);
+    if (runner.draw(each.place, examples.count) >= chance) continue;
+    const double loss = (each.loss - guide.centre) / guide.unit;
+    points.push_back({forecast.covariates, loss, weight, chance});
+    regression.add(forecast.covariates, loss - dot(guide.slopes(), forecast.covariates),
+                   weight * weight * (1 - chance + 1e-9) / (chance * chance));
+  }
+  Covariates slopes = regression.slopes(guide.covariance(), kPriorSize);
+  const double intercept = regression.intercept(slopes);
+  for (int j = 0; j < kCovariates; ++j) slopes[j] += guide.slopes()[j];
+
+  const double lowest = (evidence_.lowest - guide.centre) / guide.unit;
+  const double highest = (evidence_.highest - guide.centre) / guide.unit;
+  double total = intercept * examples.count + dot(slopes, totals), variance = 0, below = 0, above = 0, heaviest = 0;
+  std::vector<Residual> residuals;
+  residuals.reserve(points.size());
+  for (const Point& each : points) {
+    const double predicted = intercept + dot(slopes, each.covariates), residual = each.weight * (each.loss - predicted);
+    residuals.push_back({residual, each.chance});
+    total += residual / each.chance;
+    variance += residual * residual * (1 - each.chance) / (each.chance * each.chance);
+    const double jump = jump_of(each.weight, each.chance);
+    below = std::max(below, jump * (predicted - lowest)), above = std::max(above, jump * (highest - predicted));
+  }
+  for (const LeanClass& each : guide.classes()) {
+    const double jump = jump_of(1, runner.level * each.leans / each.rows);
+    below = std::max(below, jump * each.room_below), above = std::max(above, jump * each.room_above);
+    heaviest = std::max(heaviest, jump * each.weight);
+  }
+
+  // A fit hides part of its residuals, and its own error adds to the estimate's.
+  const double size = regression.effective_size();
+  const double fitted = 1 + regression.covariates_in_use() * size / (size + kPriorSize) * TUNE(DF, 1);
+  const double unit = guide.unit / examples.count, mean = guide.centre + unit * total;
+  if (size < fitted + 2) return {points.empty() ? NAN : mean, INFINITY, -INFINITY, INFINITY, 0, 0, 0, 0};
+  const double widened = unit * std::sqrt(size / (size - fitted));
+  // Of two nested samples, the estimates correlate as their errors compare.
+  const double error = widened * std::sqrt(variance + below * below);
+  const double correlation = std::min(std::sqrt(runner.last_size / points.size()), error / runner.last_error);
+  const double z = runner.looks.next(correlation, risk);
+  runner.last_size = points.size(), runner.last_error = error;
+  return {mean,
+          widened * std::sqrt(variance),
+          mean - widened * reach(residuals, 1, below, z),
+          mean + widened * reach(residuals, -1, above, normal_bar(upper_risk)),
+          z,
+          evidence_.lowest,
+          widened * below,
+          heaviest / examples.count};
+}
+
+}  // namespace rankcore::race

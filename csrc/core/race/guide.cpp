@@ -1,0 +1,228 @@
+#include "core/race/guide.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "core/race/tune.hpp"
+
+namespace rankcore::race {
+namespace {
+
+// The forecast is learned from about this many observations.
+#define kLessons TUNE(LESSONS, 4000)
+constexpr size_t kFewestLessons = 100;
+
+// Four classes to a doubling: the exponent and two bits of the mantissa.
+int class_of(float lean) {
+  uint32_t bits;
+  std::memcpy(&bits, &lean, sizeof bits);
+  return bits >> 21;
+}
+
+}  // namespace
+
+struct Guide::Lesson {
+  int64_t row;
+  Tally tally;
+  Covariates covariates;
+  double loss, variance;
+};
+
+Guide::Guide(const Evidence& evidence) : lowest(evidence.lowest), highest(evidence.highest), evidence_(evidence) {
+  if (evidence.examples.weights.empty()) {
+    const double rows = evidence.examples.count;
+    classes_ = {{rows, rows, rows, 0, 0, 1}};
+  } else {
+    classify();
+  }
+}
+
+Guide::Guide(const Evidence& evidence, const std::vector<double>& estimates)
+    : lowest(evidence.lowest), highest(evidence.highest), evidence_(evidence) {
+  set_scale(estimates);
+  pool(estimates);
+  learn();
+  classify();
+}
+
+// The scale is that of the candidate with the most evaluations, which is among the best.
+void Guide::set_scale(const std::vector<double>& estimates) {
+  const auto size = [&](size_t each) { return std::isnan(estimates[each]) ? 0 : evidence_.seen[each].size(); };
+  size_t leader = 0;
+  for (size_t each = 0; each < estimates.size(); ++each) {
+    if (size(each) > size(leader) || (size(each) == size(leader) && estimates[each] < estimates[leader])) leader = each;
+  }
+  centre = estimates[leader];
+  double squares = 0;
+  for (const Observation& each : evidence_.seen[leader]) squares += (each.loss - centre) * (each.loss - centre);
+  unit = std::sqrt(squares / evidence_.seen[leader].size());
+  if (!(unit > 1e-12 * std::abs(centre))) unit = highest > lowest ? highest - lowest : 1;
+}
+
+float Guide::standardised(double loss) const { return std::clamp((loss - centre) / unit, -1e6, 1e6); }
+
+void Guide::pool(const std::vector<double>& estimates) {
+  const size_t rows = evidence_.examples.count;
+  tallies_.resize(rows);
+  relevance_.resize(estimates.size());
+  counted_.resize(estimates.size());
+  for (size_t each = 0; each < estimates.size(); ++each) {
+    // A candidate far behind says little about the ones that matter.
+    const double gap = (estimates[each] - centre) / unit / TUNE(REL, 0.5);
+    if (!(gap < 3)) continue;
+    const float weight = relevance_[each] = 1 / (1 + std::max(gap, 0.0) * gap);
+    counted_[each] = evidence_.seen[each].size();
+    if (counted_[each] == rows) anchors_.push_back(each);
+    for (const Observation& seen : evidence_.seen[each]) {
+      const float loss = standardised(seen.loss);
+      Tally& tally = tallies_[seen.row];
+      tally.weight += weight, tally.sum += weight * loss, tally.squares += weight * loss * loss;
+    }
+  }
+  std::stable_sort(anchors_.begin(), anchors_.end(), [&](size_t a, size_t b) { return estimates[a] < estimates[b]; });
+  anchors_.resize(std::min<size_t>(anchors_.size(), TUNE(ANCH, kAnchors)));
+  // An anchor predicts itself exactly, so the forecast must be learned from the others.
+  const size_t observations = std::accumulate(counted_.begin(), counted_.end(), size_t{0});
+  if (observations - anchors_.size() * rows < kFewestLessons && !anchors_.empty()) anchors_.pop_back();
+  anchor_losses_.resize(rows * anchors_.size());
+  for (size_t j = 0; j < anchors_.size(); ++j) {
+    for (const Observation& seen : evidence_.seen[anchors_[j]]) {
+      anchor_losses_[seen.row * anchors_.size() + j] = standardised(seen.loss);
+    }
+  }
+
+  // A row's mean shrinks by the variance within rows over that between them.
+  double within = 0, freedom = 0, squares = 0, weight = 0;
+  for (const Tally& tally : tallies_) {
+    if (tally.weight <= 1) continue;
+    within += tally.squares - double{tally.sum} * tally.sum / tally.weight, freedom += tally.weight - 1;
+    squares += tally.squares, weight += tally.weight;
+  }
+  const double share = squares > 0 ? std::clamp(within / freedom / (squares / weight), 0.01, 0.9) : 0.5;
+  prior_weight_ = share / (1 - share) * TUNE(KAPPA, 1);
+}
+
+Guide::Tally Guide::tally_without(size_t candidate, size_t index) const {
+  const Observation& seen = evidence_.seen[candidate][index];
+  const Tally all = tally(seen.row);
+  if (candidate >= counted_.size() || index >= counted_[candidate]) return all;
+  const float weight = relevance_[candidate], loss = standardised(seen.loss);
+  if (all.weight - weight < 0.01f) return {};
+  return {all.weight - weight, all.sum - weight * loss, all.squares - weight * loss * loss};
+}
+
+Covariates Guide::covariates(int64_t row, const Tally& tally) const {
+  Covariates x{};
+  if (tallies_.empty()) return x;
+  x[0] = tally.sum / (tally.weight + prior_weight_);
+  for (size_t j = 0; j < anchors_.size(); ++j) x[1 + j] = anchor_losses_[row * anchors_.size() + j];
+  if (const auto& probes = evidence_.examples.probes; !probes.empty()) {
+    for (int j = 0; j < kProbeCovariates; ++j) x[1 + kAnchors + j] = probes[row * kProbeColumns + j];
+  }
+  return x;
+}
+
+// The variance is forecast as a sum of these, each with a share that is learned.
+Guide::Spreads Guide::spreads(int64_t row, const Tally& tally, double predicted) const {
+  const double below = std::max(predicted - standardised(lowest), 0.0);
+  const double above = std::max(standardised(highest) - predicted, 0.0);
+  const double doubt = 1 / (tally.weight + prior_weight_);
+  const double scatter = tally.weight > 0 ? tally.squares - double{tally.sum} * tally.sum / tally.weight : 0;
+  const auto& probes = evidence_.examples.probes;
+  const double among_probes = probes.empty() ? 0 : probes[row * kProbeColumns + kProbeCovariates];
+  return {1, doubt, std::max(scatter, 0.0) * doubt, among_probes, below * above, below * below};
+}
+
+Forecast Guide::forecast(int64_t row, const Tally& tally) const {
+  const double weight = evidence_.examples.weight(row);
+  if (tallies_.empty()) return {{}, 0, 1, static_cast<float>(weight)};
+  const Covariates x = covariates(row, tally);
+  const double predicted = intercept_ + dot(slopes_, x), room = std::max(predicted - standardised(lowest), 0.0);
+  const double variance = dot(variance_shares_, spreads(row, tally, predicted));
+  // Rows that all models fail are sampled too, since that is where a model unlike them would gain.
+  const double lean = weight * std::sqrt(variance + variance_floor_ + TUNE(ROOM, 0.05) * room * room);
+  return {x, room, variance, static_cast<float>(lean)};
+}
+
+Forecast Guide::forecast_without(size_t candidate, size_t index) const {
+  return forecast(evidence_.seen[candidate][index].row, tally_without(candidate, index));
+}
+
+// Each lesson predicts one observation from all the others.
+void Guide::learn() {
+  const auto teaches = [&](size_t each) { return std::count(anchors_.begin(), anchors_.end(), each) == 0; };
+  size_t total = 0;
+  for (size_t each = 0; each < counted_.size(); ++each) total += teaches(each) ? counted_[each] : 0;
+  const size_t step = total / static_cast<size_t>(kLessons) + 1;
+  std::vector<Lesson> lessons;
+  for (size_t each = 0, index = 0; each < counted_.size(); ++each) {
+    if (!teaches(each)) continue;
+    for (; index < counted_[each]; index += step) {
+      const Observation& seen = evidence_.seen[each][index];
+      const Tally tally = tally_without(each, index);
+      lessons.push_back({seen.row, tally, covariates(seen.row, tally), standardised(seen.loss), 1});
+    }
+    index -= counted_[each];
+  }
+  // Each round weights the regression by the variances of the one before.
+  for (int round = 0; round < TUNE(IRLS, 2); ++round) {
+    Regression regression;
+    for (const Lesson& each : lessons) regression.add(each.covariates, each.loss, 1 / each.variance);
+    covariance_ = regression.covariance();
+    slopes_ = regression.slopes(covariance_, kCovariates);
+    intercept_ = regression.intercept(slopes_);
+    fit_variances(lessons);
+  }
+}
+
+// Poisson regression with an identity link, by the EM algorithm, which keeps every share positive.
+void Guide::fit_variances(std::vector<Lesson>& lessons) {
+  std::vector<Spreads> terms;
+  std::vector<double> squares;
+  Spreads totals{};
+  for (const Lesson& each : lessons) {
+    const double predicted = intercept_ + dot(slopes_, each.covariates);
+    terms.push_back(spreads(each.row, each.tally, predicted));
+    squares.push_back((each.loss - predicted) * (each.loss - predicted) + 1e-12);
+    for (int j = 0; j < kSpreads; ++j) totals[j] += terms.back()[j];
+  }
+  for (int j = 0; j < kSpreads; ++j) variance_shares_[j] = totals[j] > 0 ? 1 / totals[j] : 0;
+  for (int step = 0; step < TUNE(EM, 10); ++step) {
+    Spreads explained{};
+    for (size_t i = 0; i < lessons.size(); ++i) {
+      const double ratio = squares[i] / dot(variance_shares_, terms[i]);
+      for (int j = 0; j < kSpreads; ++j) explained[j] += ratio * terms[i][j];
+    }
+    for (int j = 0; j < kSpreads; ++j) variance_shares_[j] *= totals[j] > 0 ? explained[j] / totals[j] : 0;
+  }
+  double deviations = 0;
+  for (const Spreads& each : terms) deviations += std::sqrt(dot(variance_shares_, each));
+  variance_floor_ = TUNE(FLOOR, 0.02) * std::pow(deviations / lessons.size(), 2);
+  for (size_t i = 0; i < lessons.size(); ++i)
+    lessons[i].variance = dot(variance_shares_, terms[i]) + variance_floor_ * TUNE(WFLOOR, 5);
+}
+
+void Guide::classify() {
+  const Examples& examples = evidence_.examples;
+  const double range = tallies_.empty() ? 0 : standardised(highest) - standardised(lowest);
+  leans_.resize(examples.count);
+  classes_.resize(1 << 10);
+  largest_lean_ = 0;
+  for (int64_t row = 0; row < examples.count; ++row) {
+    const Forecast each = forecast(row);
+    const double weight = examples.weight(row);
+    leans_[row] = each.lean;
+    largest_lean_ = std::max(largest_lean_, each.lean);
+    for (int j = 0; j < kCovariates; ++j) totals_[j] += weight * each.covariates[j];
+    LeanClass& its = classes_[class_of(each.lean)];
+    its.rows += 1, its.leans += each.lean, its.variance += weight * weight * each.variance;
+    its.room_below = std::max(its.room_below, weight * each.room);
+    its.room_above = std::max(its.room_above, weight * (range - each.room));
+    its.weight = std::max(its.weight, weight);
+  }
+  const auto empty = [](const LeanClass& each) { return each.rows == 0; };
+  classes_.erase(std::remove_if(classes_.begin(), classes_.end(), empty), classes_.end());
+}
+
+}  // namespace rankcore::race
