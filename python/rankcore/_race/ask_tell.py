@@ -67,6 +67,7 @@ class Race(Generic[C]):
         label: Names the data and the loss, so that a journal of others is refused.
 
     Example:
+        >>> import numpy as np
         >>> difficulty = np.random.default_rng(0).random(5000)
         >>> race = rankcore.Race([0.6, 0.9, 0.7], len(difficulty))
         >>> while batch := race.ask():

@@ -75,6 +75,7 @@ def race(
         The winner, with each candidate's estimate, interval, evaluations and fate.
 
     Example:
+        >>> import numpy as np
         >>> errors = np.random.default_rng(0).random((20_000, 30)) < np.linspace(0.1, 0.4, 30)
         >>> result = rankcore.race(lambda model, indices: errors[indices, model], range(30), len(errors))
         >>> result.best, result.saving > 10
