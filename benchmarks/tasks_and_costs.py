@@ -4,6 +4,7 @@ The matrices, the splits of their models and the measure of worth are those of t
 """
 
 import argparse
+import itertools
 import os
 import sys
 from pathlib import Path
@@ -121,6 +122,24 @@ def missing(arguments):
     worth_table(arguments, headings, lambda _: [whole, with_gaps(None), with_gaps(20)])
 
 
+def real_gaps(arguments):
+    """The probes are all models with gaps, and `complete` of the eight others. The rest are scored."""
+    losses = np.load(DATA / "special" / "ucr_missing.npz")["losses"]
+    whole_columns = np.flatnonzero(~np.isnan(losses).any(0))
+    print("| complete probes | size | squared error, times lower | covered |\n|---|---|---|---|")
+    for complete, size in itertools.product([0, 3], arguments.size or [300]):
+        results = []
+        for seed in range(arguments.splits):
+            scored = np.random.default_rng([seed, 1]).permutation(whole_columns)[complete:]
+            coreset = rankcore.select(np.delete(losses, scored, 1), size, seed=seed, allow_missing=True)
+            own, truth = losses[coreset.indices][:, scored], losses[:, scored].mean(0)
+            low, high = coreset.interval(own)
+            uniform = losses[:, scored].var(0, ddof=1) * (1 / size - 1 / len(losses))
+            results.append([uniform, (coreset.score(own) - truth) ** 2, (low <= truth) & (truth <= high)])
+        uniform, error, covered = np.mean(results, (0, 2))
+        print(f"| {complete} | {size:,} | {uniform / error:.2f} | {covered:.1%} |")
+
+
 def budget(arguments):
     def selectors(file):
         rng, n = np.random.default_rng(0), len(file["losses"])
@@ -140,9 +159,10 @@ def budget(arguments):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["macro", "missing", "budget"])
+    tables = {"macro": macro, "missing": missing, "real-gaps": real_gaps, "budget": budget}
+    parser.add_argument("table", choices=tables)
     parser.add_argument("--size", type=int, action="append", help="repeatable")
-    parser.add_argument("--splits", type=int, default=48)
+    parser.add_argument("--splits", type=int, default=96)
     parser.add_argument("--file", action="append", help="the name of a matrix in RANKCORE_DATA; repeatable")
     parsed = parser.parse_args()
-    {"macro": macro, "missing": missing, "budget": budget}[parsed.table](parsed)
+    tables[parsed.table](parsed)

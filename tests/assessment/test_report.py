@@ -250,3 +250,13 @@ def test_a_missing_extra_is_named_before_any_work(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "jinja2", None)
     with pytest.raises(ImportError, match=r"\[report\]"):
         write_report(None, 10, tmp_path / "r.html")
+
+
+def test_a_report_on_the_mean_of_task_means(probes, tmp_path):
+    tasks = np.where(np.arange(len(probes)) < 200, "<b>small</b>", "large")
+    findings = write_report(probes, 100, tmp_path / "r.html", tasks=tasks, aggregate="macro", sizes=[], splits=4)
+    assert findings.tasks.full.tolist() == pytest.approx([0.5, 0.5])
+    assert findings.tasks.weighted.tolist() == pytest.approx([0.5, 0.5], abs=0.05)
+    text = Page(tmp_path / "r.html").text
+    assert "ranked by their mean of task means" in text
+    assert "<b>small</b>" in text

@@ -40,7 +40,8 @@ def linearised(estimator: Estimator, metric: MetricLike, truth: NDArray[Any], ou
     """By the jackknife: each row is left out in turn, and then counted twice."""
     subset, weights = estimator.subset, _positive_weights(estimator)
     measure = measure_of(metric, truth, outputs)
-    value = _finite(measure.value(weights))
+    with np.errstate(over="ignore"):
+        value = _finite(measure.value(weights))
     if len(subset) == subset.n:
         return Linearised(value, np.full(len(subset), value))
 

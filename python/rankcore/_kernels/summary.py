@@ -10,7 +10,7 @@ from rankcore._matrix.view import SMALL_SAMPLE, LossMatrix, MatrixView
 
 
 def finite_summary(
-    view: MatrixView, kernels: Kernels, name: str = "losses"
+    view: MatrixView, kernels: Kernels, name: str = "losses", nan_mend: str = ""
 ) -> tuple[NDArray[np.float64], float, float]:
     """Column sums, minimum and maximum."""
     sums, low, high, bad_row = kernels.summarize(view)
@@ -21,15 +21,15 @@ def finite_summary(
         what = "NaN" if np.isnan(row[column]) else "an infinite value"
         raise ValueError(
             f"{name} has {what} at row {bad_row}, column {column} (counting from 0): "
-            "drop that row or column, or replace the value"
+            f"drop that row or column, or replace the value{nan_mend if what == 'NaN' else ''}"
         )
     if not np.isfinite(sums).all() or not math.isfinite(high - low):
         raise ValueError(f"{name} is too large to sum in float64: divide it by a constant")
     return sums, low, high
 
 
-def normalise(view: MatrixView, higher_is_better: bool, kernels: Kernels) -> LossMatrix:
-    sums, low, high = finite_summary(view, kernels)
+def normalise(view: MatrixView, higher_is_better: bool, kernels: Kernels, nan_mend: str = "") -> LossMatrix:
+    sums, low, high = finite_summary(view, kernels, nan_mend=nan_mend)
     scale = math.ldexp(-1.0 if higher_is_better else 1.0, min(-math.frexp(high - low)[1], 1000))
     # A low quantile and not the minimum, which one outlier could move far from all the others.
     sample = view.raw_rows(view.spaced_rows(SMALL_SAMPLE)).ravel() * scale

@@ -1,5 +1,7 @@
 """Filling the cells on which a probe was not run. They steer the chances, so a wrong guess costs only precision."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,11 @@ Floats = NDArray[np.float64]
 
 ROUNDS, FITTED_ROWS, MAX_DIRECTIONS = 6, 4096, 16
 MAX_PROBES = 1024
+
+
+def masked_as_nan(losses: Any) -> Any:
+    is_masked = hasattr(losses, "filled") and np.ma.is_masked(losses)
+    return losses.astype(np.promote_types(losses.dtype, np.float32)).filled(np.nan) if is_masked else losses
 
 
 def without_gaps(view: MatrixView) -> MatrixView:

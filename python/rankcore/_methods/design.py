@@ -1,6 +1,7 @@
 """What a selection knows of the examples besides their losses: their shares, tasks and costs."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,11 @@ class Design(Weighting):
 
     def root_costs(self, rows: NDArray[np.int64] | slice) -> Floats | float:
         """In units of the mean cost's root."""
-        return 1.0 if self.costs is None else np.sqrt(np.maximum(self.costs[rows] / self.costs.mean(), LEAST_COST))
+        return 1.0 if self.costs is None else np.sqrt(np.maximum(self.costs[rows] / self._mean_cost, LEAST_COST))
+
+    @cached_property
+    def _mean_cost(self) -> float:
+        return float(np.mean(np.asarray(self.costs)))
 
     def masses(self, n: int, weighted: bool) -> Floats:
         """What the chances would follow if nothing were known of the losses.

@@ -76,7 +76,8 @@ def finish(probes: LossMatrix, choice: Choice, origin: Origin, places: NDArray[n
     if not weighted or chances is None or (rows is None and "shares" not in extra and not np.ptp(chances)):
         return coreset
     calibration = Calibration(coreset)
-    if rows is None or not np.ptp(rows.lean):
+    # Where every row that counts was sure to be drawn, there is no noise that a lean could trade for bias.
+    if rows is None or not np.ptp(rows.lean) or calibration.start @ (1 - chances) < 1e-6:
         return replace(coreset, weights=calibration.weights)
     leaning = rows.lean * calibration.start / (rows.lean @ calibration.start)
     offset, scale = offset_and_scale(probes, places, leaning, leaning=True)

@@ -14,7 +14,7 @@ from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import ThirdAxis, arrange
 from rankcore._matrix.arrays import annotation
 from rankcore._matrix.diverged import without_diverged
-from rankcore._matrix.gaps import without_gaps
+from rankcore._matrix.gaps import masked_as_nan, without_gaps
 from rankcore._matrix.ids import located, require_distinct
 from rankcore._matrix.shards import Shards
 from rankcore._matrix.source import Source
@@ -30,6 +30,8 @@ from rankcore._util.progress import Progress
 from rankcore.inputs.example_weights import Aggregate, amounts, weighting_of
 from rankcore.inputs.matching import EntriesLike, lined_up
 from rankcore.inputs.opening import LossesLike, as_table
+
+NAN_MEND = ", or set allow_missing (--allow-missing) if that probe was not run there"
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,9 @@ class Request:
     ) -> Self:
         """Opens the losses and checks their shape. Whatever takes the request does neither again."""
         workers = workers_for(cluster)
-        table = as_table(losses, workers, allow_missing=flag("allow_missing", allow_missing))
+        if flag("allow_missing", allow_missing):
+            losses = masked_as_nan(losses)
+        table = as_table(losses, workers, allow_missing=allow_missing)
         if table.losses is not losses and example_axis == 1:
             table = table.transposed()
         placement = Placement(table.losses, backend, device, threads, workers)
@@ -205,7 +209,7 @@ class Request:
         view, kernels = self.place(bar.report)
         if isinstance(view.values, Shards):
             view.values.needed_next.append(selector.first_rows(view.examples, self.seed))
-        matrix = self.design.with_figures(normalise(view, self.higher_is_better, kernels))
+        matrix = self.design.with_figures(normalise(view, self.higher_is_better, kernels, NAN_MEND))
         sound = without_diverged(matrix)
         seen = sound if selector.ignores_diverged_probes else matrix
         choice = selector.choose(Job(seen, size, self.weighted, self.seed, kernels, bar, self.design))

@@ -16,6 +16,7 @@ GRID = 16  # Chances are first rounded at random to whole numbers of this part, 
 # The cube takes time for the square of its features on each row. A large sample is nearly balanced by chance.
 CUBE_WORK, MIN_BALANCED = 1 << 22, 2
 LEVELS_PER_DEVIATION = 2
+LARGE_QUOTA = 8
 COUNTS_FOR_NOTHING = 1e-6
 
 
@@ -67,19 +68,18 @@ def draw_by_task(
     runs: NDArray[Any],
     rng: "np.random.Generator",
 ) -> tuple[NDArray[np.intp], Floats]:
-    """A balanced draw within each task, which leaves none out if the size allows. Also gives the picks' chances."""
-    present, tasks = np.unique(tasks, return_inverse=True)
+    """A balanced draw that leaves no task out, if the size allows. Also gives the picks' chances."""
+    # A large task needs no draw of its own to be in the sample, and one draw through all such tasks balances better.
+    strata = np.where(np.bincount(tasks, chances)[tasks] < LARGE_QUOTA, tasks, -1)
+    # Certain rows stand apart, or rounding their stratum's quota down would put them in doubt.
+    present, strata = np.unique(np.where(chances < 1, strata, -2), return_inverse=True)
     # In random order, or neighbouring tasks would be rounded in step with each other.
-    tasks = rng.permutation(len(present))[tasks]
-    quotas = np.bincount(tasks, chances).astype(np.float64)
-    counted = np.bincount(tasks, stands_for) > COUNTS_FOR_NOTHING * np.bincount(tasks)
-    short, spare = np.where(counted, np.maximum(1 - quotas, 0), 0), np.maximum(quotas - 1, 0)
-    if 0 < short.sum() <= min(spare.sum() + 1e-9, job.size / 2):
-        quotas = np.where(short > 0, 1, quotas - spare * min(short.sum() / spare.sum(), 1))
-    counts = round_quotas(quotas, job.size, rng.random())
+    strata = rng.permutation(len(present))[strata]
+    quotas = _quotas(strata, chances, stands_for, job.size)
+    counts, runs = round_quotas(quotas, job.size, rng.random()), 2 * tasks + runs
 
     picks, final = [], np.zeros(len(chances))
-    for rows, count, quota in zip(members_by_group(tasks, np.bincount(tasks)), counts, quotas, strict=True):
+    for rows, count, quota in zip(members_by_group(strata, np.bincount(strata)), counts, quotas, strict=True):
         if count:
             within = capped_chances(chances[rows], count)
             part = replace(job, size=int(count))
@@ -89,3 +89,13 @@ def draw_by_task(
             final[rows] = within * (quota / count if averaged else 1)
     ordered = np.sort(np.concatenate(picks))
     return ordered, final[ordered]
+
+
+def _quotas(strata: NDArray[np.intp], chances: Floats, stands_for: Floats, size: int) -> Floats:
+    """The strata's expected picks. Those below 1 are raised to it, if that takes at most half the sample."""
+    quotas, rows = np.bincount(strata, chances).astype(np.float64), np.bincount(strata)
+    short = np.where(np.bincount(strata, stands_for) > COUNTS_FOR_NOTHING * rows, np.maximum(1 - quotas, 0), 0)
+    spare = np.where(quotas < rows, np.maximum(quotas - 1, 0), 0)
+    if not 0 < short.sum() <= min(spare.sum() + 1e-9, size / 2):
+        return quotas
+    return np.where(short > 0, 1, quotas - spare * short.sum() / max(spare.sum(), short.sum()))
