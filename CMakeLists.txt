@@ -29,9 +29,13 @@ add_library(rankcore_cpu STATIC
   csrc/cpu/dispatch.cpp
   csrc/cpu/forward_selection.cpp
   csrc/cpu/greedy/eager.cpp
+  csrc/cpu/greedy/graph_scorers.cpp
   csrc/cpu/greedy/lazy.cpp
+  csrc/cpu/greedy/mixture.cpp
+  csrc/cpu/greedy/queue.cpp
   csrc/cpu/greedy/scorer.cpp
   csrc/cpu/greedy/sieve.cpp
+  csrc/cpu/greedy/similarities.cpp
   csrc/cpu/greedy/twins.cpp
   csrc/cpu/passes.cpp
   csrc/cpu/subspace.cpp
@@ -75,6 +79,7 @@ if(RANKCORE_PYTHON)
     csrc/bindings/metrics.cpp
     csrc/bindings/module.cpp
     csrc/bindings/race.cpp
+    csrc/bindings/scoring.cpp
     csrc/bindings/selection.cpp
     csrc/bindings/solvers.cpp)
   target_link_libraries(_native PRIVATE rankcore_cpu)

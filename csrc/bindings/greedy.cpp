@@ -1,67 +1,24 @@
-#include "bindings/cpu_kernels.hpp"
 #include "bindings/objective.hpp"
+#include "bindings/scoring.hpp"
 #include "cpu/greedy/search.hpp"
 #include "cpu/greedy/sieve.hpp"
 
 namespace rankcore {
 namespace {
 
-// An objective with the rows that it scores: a `DenseRows` or `SparseRows` of `rankcore._kernels.engine.rows`.
-class Scoring {
- public:
-  Scoring(py::handle objective, py::handle rows) : terms(to_terms(objective)) {
-    if (py::hasattr(rows, "starts")) {
-      const auto starts = exactly<int64_t>(rows.attr("starts"));
-      sparse_ = {starts.size() - 1, exactly<double>(rows.attr("values")).data(),
-                 exactly<int>(rows.attr("columns")).data(), starts.data()};
-      count = sparse_->rows;
-    } else {
-      dense_ = to_matrix(rows);
-      vote_error_ = rows.attr("vote_error").cast<double>();
-      require(dense_.columns == terms.columns, "the rows do not fit the objective");
-      count = dense_.rows;
-    }
-    require(count < int64_t{1} << 31, "the greedy engine takes fewer than 2^31 rows");
-  }
-
-  // Runs `work(context, scorer)` without the GIL.
-  template <class Work>
-  auto run(const CpuKernels& kernels, Work work) const {
-    return kernels.run([&](const Context& context) {
-      return work(context,
-                  *(sparse_ ? Scorer::sparse(terms, *sparse_) : Scorer::dense(context, terms, dense_, vote_error_)));
-    });
-  }
-
-  const TermList terms;
-  int64_t count;
-
- private:
-  // A converted copy would not outlive the pointer to it.
-  template <class T>
-  static Array<T> exactly(const py::object& values) {
-    require(py::isinstance<Array<T>>(values), "sparse rows need contiguous float64, int32 and int64 arrays");
-    return values;
-  }
-
-  std::optional<SparseMatrix> sparse_;
-  Matrix dense_{};
-  double vote_error_ = 0;
-};
-
 template <class T, void (Scorer::*kScore)(const Subset&, RowSet, T*, int) const>
 Array<T> score_rows(const CpuKernels& kernels, py::handle objective, const Totals& totals, py::handle rows,
                     const Indices& listed) {
   const Scoring scoring(objective, rows);
-  require_totals(totals, scoring.terms);
+  scoring.require_totals(totals);
   const RowSet wanted = to_row_set(listed, scoring.count);
   Array<T> results(wanted.count);
   T* out = results.mutable_data();
   scoring.run(kernels, [&](const Context& context, const Scorer& scorer) {
     const Subset subset = scorer.load(totals.data(), 0);
-    const Blocks blocks{wanted, 4 * scorer.task_rows()};
-    context.team.run_with_progress(blocks.count(), [&](int64_t block, int member) {
-      (scorer.*kScore)(subset, blocks[block], out + block * blocks.size, member);
+    scorer.in_blocks(context.team, wanted, [&](RowSet block, int64_t position, int member) {
+      (scorer.*kScore)(subset, block, out + position, member);
+      if (member == 0) context.team.monitor().report(static_cast<double>(position + block.count) / wanted.count);
     });
   });
   return results;
@@ -70,7 +27,7 @@ Array<T> score_rows(const CpuKernels& kernels, py::handle objective, const Total
 py::array add_rows(const CpuKernels& kernels, py::handle objective, Totals totals, py::handle rows,
                    const Array<int64_t>& listed) {
   const Scoring scoring(objective, rows);
-  require_totals(totals, scoring.terms);
+  scoring.require_totals(totals);
   require_indices(listed, scoring.count);
   double* sums = totals.mutable_data();
   return to_array(scoring.run(kernels, [&](const Context& context, const Scorer& scorer) {
@@ -89,7 +46,7 @@ py::array add_rows(const CpuKernels& kernels, py::handle objective, Totals total
 py::tuple maximize(const CpuKernels& kernels, py::handle objective, Totals totals, py::handle rows,
                    py::handle settings) {
   const Scoring scoring(objective, rows);
-  require_totals(totals, scoring.terms);
+  scoring.require_totals(totals);
   const auto optimizer = settings.attr("optimizer").cast<std::string>();
   const auto costs = settings.attr("costs").cast<Costs>();
   const auto excluded = settings.attr("excluded").cast<Mask>();
@@ -108,8 +65,10 @@ py::tuple maximize(const CpuKernels& kernels, py::handle objective, Totals total
       naive_greedy(search);
     } else if (optimizer == "stochastic") {
       stochastic_greedy(search, sample);
+    } else if (optimizer == "approximate-lazy") {
+      queued_greedy(search, {true, share});
     } else {
-      approximate_lazy_greedy(search, share);
+      queued_greedy(search, {optimizer == "first-come", std::nullopt});
     }
     scorer.store(subset, sums);
     return std::move(search.picks);
@@ -121,8 +80,8 @@ py::list feed(const CpuKernels& kernels, py::handle objective, Totals sieves, To
   const Scoring scoring(objective, rows);
   require(sieves.ndim() == 2 && sieves.shape(1) == 4, "a sieve is a target, a floor, a value and a cost");
   const int64_t count = sieves.shape(0);
-  require_totals(totals, scoring.terms, count);
-  require_totals(start, scoring.terms);
+  scoring.require_totals(totals, count);
+  scoring.require_totals(start);
   auto* states = reinterpret_cast<Sieve*>(sieves.mutable_data());
   double* sums = totals.mutable_data();
   const double* cost = per_row(costs, scoring.count);

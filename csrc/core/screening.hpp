@@ -43,7 +43,9 @@ RANKCORE_INLINE float hinge_screening_error(int terms) { return (terms + 8) * 0x
 
 // A float that is not below the gain, and is zero only if the gain is.
 RANKCORE_INLINE float round_up(double gain) {
-  return gain > 0 ? greater(static_cast<float>(gain * (1 + 0x1p-23)), 0x1p-126f) : static_cast<float>(gain);
+  return gain > 0   ? greater(static_cast<float>(gain * (1 + 0x1p-23)), 0x1p-126f)
+         : gain < 0 ? static_cast<float>(greater(gain * (1 - 0x1p-23), -0x1p127))
+                    : static_cast<float>(gain);
 }
 
 }  // namespace rankcore

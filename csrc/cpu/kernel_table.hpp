@@ -3,6 +3,7 @@
 
 #include "core/matrix.hpp"
 #include "core/pass_results.hpp"
+#include "core/points.hpp"
 #include "core/tallies.hpp"
 
 namespace rankcore {
@@ -99,6 +100,15 @@ struct KernelTable {
 
   // Adds a row's votes to the totals, unless `row` is negative, and brings the footholds up to date.
   void (*update_tallies)(const Terms&, const Tallies&, const Matrix&, int64_t row, float* scratch);
+
+  // Adds to the sum of each of kProductRows rows its excesses over a run of points.
+  void (*add_excesses)(const PanelRun&, const float* rows, const float* offsets, double* sums);
+
+  // Lists the points of a run over which one row may have an excess, and returns their number.
+  int (*points_in_excess)(const PanelRun&, const float* row, float offset, int* found);
+
+  // A row's similarities to `count` points from `first` on, or to those listed, which count from `first`.
+  void (*exact_similarities)(const Points&, int64_t row, int64_t first, const int* listed, int count, double* results);
 
   // Lists the rows of a run whose value reaches the threshold, and returns their number.
   int64_t (*rows_at_least)(const float* values, RowSet, float threshold, int64_t* found);

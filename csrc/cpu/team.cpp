@@ -37,6 +37,7 @@ void Team::run(int64_t count, const Task& task) {
     return;
   }
   task_ = &task;
+  in_round_ = true;
   count_ = count;
   unfinished_ = count;
   try {
@@ -54,7 +55,13 @@ void Team::run(int64_t count, const Task& task) {
   while (run_one(0)) {
   }
   for (int spins = 0; unfinished_ > 0; spins = lesser(spins + 1, kSpinsBeforeYield)) relax(spins);
+  in_round_ = false;
   if (failed_) std::rethrow_exception(failure_);
+}
+
+void Team::share(int64_t count, int member, const Task& task) {
+  if (!in_round_) return run(count, task);
+  for (int64_t index = 0; index < count; ++index) task(index, member);
 }
 
 void Team::run_with_progress(int64_t count, const Task& task) {

@@ -31,6 +31,9 @@ class Team {
   // The same, for a round that is the whole job: its progress is the job's progress.
   void run_with_progress(int64_t count, const Task& task);
 
+  // The same, for code that may itself be a task of `member`, who then does all the work alone.
+  void share(int64_t count, int member, const Task& task);
+
  private:
   void serve(int member);
   bool run_one(int member);
@@ -42,6 +45,7 @@ class Team {
   // Valid for whoever has claimed a task, until that task is finished.
   const Task* task_ = nullptr;
   int64_t count_ = 0;
+  bool in_round_ = false;
   alignas(64) std::atomic<int64_t> unclaimed_{0};
   std::atomic<int64_t> unfinished_{0};
   alignas(64) std::atomic<bool> failed_{false}, closing_{false};

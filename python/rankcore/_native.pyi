@@ -4,8 +4,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._kernels.engine.objective import GreedyObjective, OptimizerSettings
-from rankcore._kernels.engine.rows import Rows
+from rankcore._kernels.engine.functions import Objective, Scored
+from rankcore._kernels.engine.objective import OptimizerSettings
 from rankcore._kernels.pool_rule import PoolRule
 from rankcore._matrix.view import MatrixView
 
@@ -41,24 +41,24 @@ class CpuKernels:
         self, chances: NDArray[np.float64], features: NDArray[np.int8], seed: int
     ) -> NDArray[np.int64]: ...
     def gains(
-        self, objective: GreedyObjective, totals: NDArray[np.float64], rows: Rows, listed: NDArray[np.int64] | None
+        self, objective: Objective, totals: NDArray[np.float64], rows: Scored, listed: NDArray[np.int64] | None
     ) -> NDArray[np.float64]: ...
     def gain_bounds(
-        self, objective: GreedyObjective, totals: NDArray[np.float64], rows: Rows, listed: NDArray[np.int64] | None
+        self, objective: Objective, totals: NDArray[np.float64], rows: Scored, listed: NDArray[np.int64] | None
     ) -> NDArray[np.float32]: ...
     def add_rows(
-        self, objective: GreedyObjective, totals: NDArray[np.float64], rows: Rows, listed: NDArray[np.int64]
+        self, objective: Objective, totals: NDArray[np.float64], rows: Scored, listed: NDArray[np.int64]
     ) -> NDArray[np.float64]: ...
     def maximize(
-        self, objective: GreedyObjective, totals: NDArray[np.float64], rows: Rows, settings: OptimizerSettings
+        self, objective: Objective, totals: NDArray[np.float64], rows: Scored, settings: OptimizerSettings
     ) -> tuple[NDArray[np.int64], NDArray[np.float64], int]: ...
     def feed_sieves(
         self,
-        objective: GreedyObjective,
+        objective: Objective,
         sieves: NDArray[np.float64],
         totals: NDArray[np.float64],
         start: NDArray[np.float64],
-        rows: Rows,
+        rows: Scored,
         budget: float,
         costs: NDArray[np.float64] | None,
         excluded: NDArray[np.bool_] | None,

@@ -1,4 +1,3 @@
-import functools
 import pickle
 
 import apricot
@@ -12,24 +11,13 @@ import sklearn.pipeline
 import rankcore
 from rankcore import apricot as ours
 from rankcore.apricot import FeatureBasedSelection, RankingSelection
-from rankcore.apricot.optimizers import OPTIMIZERS
+from rankcore.apricot.optimizers import OPTIMIZERS as ALL_OPTIMIZERS
 from tests.support.synthetic import cross_entropies
 
+OPTIMIZERS = [name for name in ALL_OPTIMIZERS if name != "random"]  # That one fails in apricot.
 RNG = np.random.default_rng(0)
 X = RNG.exponential(size=(400, 21)) * (RNG.random((400, 21)) < 0.6)
 COSTS = RNG.uniform(0.5, 2, 400)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def compile_apricot_once():
-    """It compiles its kernels again in every fit."""
-    module = apricot.functions.featureBased
-    with pytest.MonkeyPatch.context() as patch:
-        for name in dir(module):
-            if name.startswith("calculate_gains"):
-                cached = functools.cache(getattr(module, name))
-                patch.setattr(module, name, lambda f, types, _, *rest, cached=cached: cached(f, types, False, *rest))
-        yield
 
 
 def assert_same(mine, theirs):

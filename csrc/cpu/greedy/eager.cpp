@@ -1,6 +1,5 @@
-// The optimizers that keep no bounds, or keep them in one plain heap.
+// The optimizers that keep no bounds.
 #include <algorithm>
-#include <queue>
 
 #include "cpu/greedy/search.hpp"
 
@@ -59,30 +58,5 @@ void pick_from_samples(Search& search, int64_t sample) {
 void naive_greedy(Search& search) { pick_from_samples(search, search.scorer.rows()); }
 
 void stochastic_greedy(Search& search, int64_t sample) { pick_from_samples(search, sample); }
-
-void approximate_lazy_greedy(Search& search, double share) {
-  std::vector<Entry> entries(search.scorer.rows());
-  const Blocks blocks{{0, search.scorer.rows()}, search.scorer.task_rows()};
-  search.context.team.run(blocks.count(), [&](int64_t block, int member) {
-    for (int64_t k = 0; k < blocks[block].count; ++k) {
-      const int64_t row = blocks[block][k];
-      entries[row] = {search.allows(row) ? search.merit(row, member) : kOutOfReach, static_cast<uint32_t>(row), 0};
-    }
-  });
-  search.picks.evaluations = search.scorer.rows();
-
-  std::priority_queue queue(Weaker{search.ties}, std::move(entries));
-  while (search.open() && !queue.empty() && queue.top().merit != kOutOfReach) {
-    const Entry top = queue.top();
-    queue.pop();
-    const double merit = search.merit(top.row, 0);
-    if (merit >= lesser(top.merit, share * top.merit)) {
-      search.take(top.row, merit);
-    } else {
-      queue.push({merit, top.row, 0});
-    }
-    if (++search.picks.evaluations % 64 == 0) search.context.team.monitor().poll();
-  }
-}
 
 }  // namespace rankcore

@@ -7,10 +7,52 @@
 namespace rankcore {
 namespace {
 
-class DenseScorer : public Scorer {
+// A weighted sum of terms, each a function of a sum of votes.
+class TermScorer : public Scorer {
+ public:
+  int64_t totals() const override { return int64_t{curve().sides()} * given_terms_; }
+
+  Subset load(const double* totals, int member) const override {
+    const int64_t size = int64_t{curve().sides()} * terms_.count;
+    Subset subset{Buffer<double>(3 * size), Buffer<float>(2 * size)};
+    double* doubles = subset.doubles.data();
+    subset.tallies = {doubles, doubles + size, doubles + 2 * size, subset.floats.data(), subset.floats.data() + size};
+    std::fill_n(doubles, size, 0.0);
+    for (int side = 0; side < curve().sides(); ++side) {
+      std::copy_n(totals + side * given_terms_, given_terms_, doubles + side * terms_.count);
+    }
+    add(subset, -1, member);
+    return subset;
+  }
+
+  void store(const Subset& subset, double* totals) const override {
+    for (int side = 0; side < curve().sides(); ++side) {
+      std::copy_n(subset.tallies.total + side * terms_.count, given_terms_, totals + side * given_terms_);
+    }
+  }
+
+ protected:
+  TermScorer(const TermList& terms, int64_t rows)
+      : Scorer(rows, 0), given_terms_(terms.count()), padded_(terms.padded(kTermGroup)) {
+    single_weight_.assign(padded_.weight.begin(), padded_.weight.end());
+    terms_ = {terms.curve,           padded_.count(),       terms.columns,
+              terms.rank(),          padded_.first.data(),  padded_.second.data(),
+              padded_.weight.data(), single_weight_.data(), padded_.basis.data()};
+    task_rows_ = ceil_div(16384, terms_.count + terms_.columns) * kTileRows;
+  }
+
+  const Curve& curve() const { return terms_.curve; }
+
+  const int given_terms_;
+  TermList padded_;
+  std::vector<float> single_weight_;
+  Terms terms_;
+};
+
+class DenseScorer : public TermScorer {
  public:
   DenseScorer(const Context& context, const TermList& terms, const Matrix& matrix, double vote_error)
-      : Scorer(terms, matrix.rows),
+      : TermScorer(terms, matrix.rows),
         kernels_(context.kernels),
         matrix_(matrix),
         vote_error_(vote_error),
@@ -34,7 +76,8 @@ class DenseScorer : public Scorer {
     return tiles;
   }
 
-  void staged_bounds(const Subset& subset, const float* staged, int64_t position, float* bounds) const override {
+  void staged_bounds(const Subset& subset, const float* staged, int64_t position, RowSet, float* bounds,
+                     int) const override {
     kernels_.screen_staged(terms_, subset.tallies, staged + position * terms_.values(), subset.slack, bounds);
   }
 
@@ -78,9 +121,11 @@ class DenseScorer : public Scorer {
   std::vector<int> used_columns_;
 };
 
-class SparseScorer : public Scorer {
+class SparseScorer : public TermScorer {
  public:
-  SparseScorer(const TermList& terms, const SparseMatrix& matrix) : Scorer(terms, matrix.rows), matrix_(matrix) {}
+  SparseScorer(const TermList& terms, const SparseMatrix& matrix) : TermScorer(terms, matrix.rows), matrix_(matrix) {
+    task_rows_ = ceil_div(2048, 1 + matrix.starts[matrix.rows] / (matrix.rows + 1)) * kTileRows;
+  }
 
   void add(Subset& subset, int64_t row, int) const override {
     const Tallies& tallies = subset.tallies;
@@ -134,47 +179,17 @@ std::unique_ptr<Scorer> Scorer::sparse(const TermList& terms, const SparseMatrix
   return std::make_unique<SparseScorer>(terms, matrix);
 }
 
-Scorer::Scorer(const TermList& terms, int64_t rows)
-    : given_terms_(terms.count()), padded_(terms.padded(kTermGroup)), rows_(rows) {
-  single_weight_.assign(padded_.weight.begin(), padded_.weight.end());
-  terms_ = {terms.curve,           padded_.count(),       terms.columns,
-            terms.rank(),          padded_.first.data(),  padded_.second.data(),
-            padded_.weight.data(), single_weight_.data(), padded_.basis.data()};
-}
-
-Subset Scorer::load(const double* totals, int member) const {
-  const int64_t size = int64_t{curve().sides()} * terms_.count;
-  Subset subset{Buffer<double>(3 * size), Buffer<float>(2 * size), {}, 0, 0};
-  double* doubles = subset.doubles.data();
-  subset.tallies = {doubles, doubles + size, doubles + 2 * size, subset.floats.data(), subset.floats.data() + size};
-  std::fill_n(doubles, size, 0.0);
-  for (int side = 0; side < curve().sides(); ++side) {
-    std::copy_n(totals + side * given_terms_, given_terms_, doubles + side * terms_.count);
-  }
-  add(subset, -1, member);
-  return subset;
-}
-
-void Scorer::store(const Subset& subset, double* totals) const {
-  for (int side = 0; side < curve().sides(); ++side) {
-    std::copy_n(subset.tallies.total + side * terms_.count, given_terms_, totals + side * given_terms_);
-  }
-}
-
 void Scorer::gains(const Subset& subset, RowSet rows, double* gains, int member) const {
   unchecked_gains(subset, rows, gains, member);
   if (!std::all_of(gains, gains + rows.count, [](double gain) { return std::isfinite(gain); })) {
-    throw std::domain_error("a gain is NaN or infinite: the concave function must be finite for every sum of votes");
+    throw std::domain_error("a gain is NaN or infinite: the function must be finite for every subset");
   }
 }
 
 void Scorer::bounds(const Subset& subset, RowSet rows, float* bounds, int member) const {
-  const Blocks blocks{rows, 64};
-  double exact[64];
-  for (int64_t block = 0; block < blocks.count(); ++block) {
-    gains(subset, blocks[block], exact, member);
-    std::transform(exact, exact + blocks[block].count, bounds + block * 64, [](double gain) { return round_up(gain); });
-  }
+  std::vector<double> exact(rows.count);
+  gains(subset, rows, exact.data(), member);
+  std::transform(exact.begin(), exact.end(), bounds, [](double gain) { return round_up(gain); });
 }
 
 }  // namespace rankcore

@@ -8,13 +8,15 @@
 
 namespace rankcore {
 
-// The running totals of one subset.
+// The running totals of one subset. Each scorer uses the fields that it needs.
 struct Subset {
-  Buffer<double> doubles;
-  Buffer<float> floats;
-  Tallies tallies;
-  float slack;  // What screening adds to each bound.
-  int64_t added;
+  Buffer<double> doubles = Buffer<double>();
+  Buffer<float> floats = Buffer<float>();
+  Tallies tallies = {};
+  float slack = 0;  // What screening adds to each bound.
+  int64_t added = 0;
+  bool covers_in_full = false;     // Under a coverage function, every row still gains the sum of its similarities.
+  std::vector<Subset> parts = {};  // Of a mixture.
 };
 
 // `member` names the calling member of the team, whose scratch memory is used.
@@ -24,16 +26,18 @@ class Scorer {
   static std::unique_ptr<Scorer> sparse(const TermList&, const SparseMatrix&);
   virtual ~Scorer() = default;
 
-  // `totals` is [side][term], without padding.
-  Subset load(const double* totals, int member) const;
-  void store(const Subset&, double* totals) const;
+  // The totals are what the caller keeps of a subset between calls. Those of terms are [side][term], without padding.
+  virtual int64_t totals() const = 0;
+  virtual Subset load(const double* totals, int member) const = 0;
+  virtual void store(const Subset&, double* totals) const = 0;
 
   int64_t rows() const { return rows_; }
-  const Curve& curve() const { return terms_.curve; }
   // Whether `bounds` is much cheaper than `gains`.
   bool screens() const { return screens_; }
-  // Rows whose bounds take some tens of microseconds.
-  int64_t task_rows() const { return ceil_div(16384, terms_.count + terms_.columns) * kTileRows; }
+  // Whether one gain takes so long that the scorer shares its work among the team itself. It then wants large batches.
+  bool costly() const { return costly_; }
+  // Rows whose bounds take some tens of microseconds, or a full batch of a costly scorer.
+  int64_t task_rows() const { return task_rows_; }
 
   void gains(const Subset&, RowSet, double* gains, int member) const;
   double gain(const Subset& subset, int64_t row, int member) const {
@@ -44,23 +48,32 @@ class Scorer {
   virtual void bounds(const Subset&, RowSet, float* bounds, int member) const;
   // For a scorer that screens: `stage` lays rows out once, and `staged_bounds` screens the tile at a position in them.
   virtual Buffer<float> stage(RowSet) const { return Buffer<float>(); }
-  virtual void staged_bounds(const Subset&, const float* /*staged*/, int64_t /*position*/, float* /*bounds*/) const {}
+  virtual void staged_bounds(const Subset& subset, const float* /*staged*/, int64_t /*position*/, RowSet tile,
+                             float* results, int member) const {
+    bounds(subset, tile, results, member);
+  }
   // A negative row adds nothing.
   virtual void add(Subset&, int64_t row, int member) const = 0;
 
-  // The cells that a row's votes depend on. Rows with equal contents always have equal gains.
-  virtual void contents(int64_t row, std::vector<double>& cells) const = 0;
+  // The cells that a row's gains depend on. Rows with equal contents always have equal gains.
+  virtual void contents(int64_t row, std::vector<double>& cells) const { cells.assign(1, static_cast<double>(row)); }
+
+  // Calls `task(block, position of its first row, member)` for blocks of the rows, in a way that keeps the team busy.
+  template <class Task>
+  void in_blocks(Team& team, RowSet rows, Task task) const {
+    const Blocks blocks{rows, (costly_ ? 1 : 4) * task_rows_};
+    const auto one = [&](int64_t block, int member) { task(blocks[block], block * blocks.size, member); };
+    if (!costly_) return team.run(blocks.count(), one);
+    for (int64_t block = 0; block < blocks.count(); ++block) one(block, 0);
+  }
 
  protected:
-  Scorer(const TermList&, int64_t rows);
+  Scorer(int64_t rows, int64_t task_rows) : rows_(rows), task_rows_(task_rows) {}
   virtual void unchecked_gains(const Subset&, RowSet, double* gains, int member) const = 0;
 
-  const int given_terms_;
-  TermList padded_;
-  std::vector<float> single_weight_;
-  Terms terms_;
   const int64_t rows_;
-  bool screens_ = false;
+  int64_t task_rows_;
+  bool screens_ = false, costly_ = false;
 };
 
 }  // namespace rankcore

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 
 #include "core/picks.hpp"
 #include "cpu/greedy/scorer.hpp"
@@ -71,7 +72,14 @@ void naive_greedy(Search&);
 // Each pick is the best of `sample` rows, drawn with replacement.
 void stochastic_greedy(Search&, int64_t sample);
 
-// Takes the top of the queue as soon as its merit is still `share` of what it was.
-void approximate_lazy_greedy(Search&, double share);
+struct QueueRule {
+  // Whether a tie goes to the row that has had its merit longest, as in apricot, and not by the search's own order.
+  bool first_come;
+  // If given, the top of the queue is taken as soon as its merit is still this share of what it was.
+  std::optional<double> share;
+};
+
+// Lazy greedy on an objective whose gains never rise.
+void queued_greedy(Search&, QueueRule);
 
 }  // namespace rankcore

@@ -33,7 +33,7 @@ struct Chunk {
       if (lane == tile.count) continue;
       // A sieve that takes every row has no use for bounds. Otherwise they still hold after it has taken one.
       const bool screened = scorer.screens() && needed > 0;
-      if (screened) scorer.staged_bounds(subset, staged, start, bounds);
+      if (screened) scorer.staged_bounds(subset, staged, start, tile, bounds, member);
       picks.evaluations += screened * tile.count;
       for (; lane < tile.count && open(sieve); ++lane) {
         if ((screened && !may_pass(bounds, lane)) || !may_pass(ceilings + start, lane)) continue;

@@ -1,12 +1,26 @@
-"""A drop-in for apricot-select's `FeatureBasedSelection`, and the default method in the same shape."""
+"""A drop-in for apricot-select, and the default method in the same shape."""
 
-from rankcore.apricot.feature_based import FeatureBasedSelection
+from rankcore.apricot.functions import (
+    BaseGraphSelection,
+    BaseSelection,
+    CustomGraphSelection,
+    CustomSelection,
+    FacilityLocationSelection,
+    FeatureBasedSelection,
+    GraphCutSelection,
+    MaxCoverageSelection,
+    MixtureSelection,
+    SaturatedCoverageSelection,
+    SumRedundancySelection,
+)
 from rankcore.apricot.optimizers import (
     ApproximateLazyGreedy,
+    BaseOptimizer,
     GreeDi,
     LazyGreedy,
     ModularGreedy,
     NaiveGreedy,
+    RandomGreedy,
     SampleGreedy,
     SieveGreedy,
     StochasticGreedy,
@@ -16,14 +30,26 @@ from rankcore.apricot.ranking import RankingSelection
 
 __all__ = [
     "ApproximateLazyGreedy",
+    "BaseGraphSelection",
+    "BaseOptimizer",
+    "BaseSelection",
+    "CustomGraphSelection",
+    "CustomSelection",
+    "FacilityLocationSelection",
     "FeatureBasedSelection",
+    "GraphCutSelection",
     "GreeDi",
     "LazyGreedy",
+    "MaxCoverageSelection",
+    "MixtureSelection",
     "ModularGreedy",
     "NaiveGreedy",
+    "RandomGreedy",
     "RankingSelection",
     "SampleGreedy",
+    "SaturatedCoverageSelection",
     "SieveGreedy",
     "StochasticGreedy",
+    "SumRedundancySelection",
     "TwoStageGreedy",
 ]

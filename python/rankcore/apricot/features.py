@@ -1,24 +1,66 @@
-"""A feature matrix, dense or sparse, as rows for the engine."""
+"""A stored matrix, dense or sparse: of features, or of similarities."""
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._kernels.backends import Kernels
-from rankcore._kernels.engine.concave import Concave, custom_concave, require_concave
-from rankcore._kernels.engine.objective import GreedyObjective
-from rankcore._kernels.engine.rows import DenseRows, Rows, SparseRows, require_few_enough, working_scale
+from rankcore._kernels.engine.functions import Scored
+from rankcore._kernels.engine.rows import DenseRows, Rows, SparseRows, require_few_enough
 from rankcore._kernels.summary import finite_summary
 from rankcore._matrix.arrays import numbers
 from rankcore._matrix.device_array import DeviceArray
 from rankcore._matrix.view import MatrixView
 
+Place = Callable[[MatrixView], tuple[MatrixView, Kernels]]
 
-class Features:
-    def __init__(self, data: Any, place: Callable[[MatrixView], tuple[MatrixView, Kernels]], name: str = "X") -> None:
-        self.sparse = hasattr(data, "tocsr")
+
+class Data:
+    """The matrix that a function sees, with a row for each example. It need not be stored."""
+
+    count: int
+    columns: int
+    low: float
+    """No value is below this."""
+    kernels: Kernels
+    cover_unit = pair_unit = 1.0
+    """A stream's gains are means. These turn sums over the columns, and over pairs of rows, into them."""
+
+    def stored(self) -> "Features":
+        raise NotImplementedError
+
+    def part(self, listed: NDArray[np.int64], columns_too: bool) -> "Data":
+        raise NotImplementedError
+
+    def rows(self) -> Scored:
+        raise NotImplementedError
+
+    def row_sums(self) -> NDArray[np.float64]:
+        raise NotImplementedError
+
+    def column_worths(self) -> NDArray[np.float64]:
+        """For each column's example, the sum of its similarities to all examples."""
+        return self.pairs().row_sums()
+
+    def pairs(self) -> "Data":
+        """The similarities of the rows to one another."""
+        if self.count != self.columns:
+            raise ValueError(
+                f"this function needs the similarities of all pairs of rows, and X is {self.count:,} x "
+                f"{self.columns:,}: give a metric, or pass the whole square matrix to fit"
+            )
+        return self
+
+    def diagonal(self) -> NDArray[np.float64]:
+        raise NotImplementedError
+
+
+class Features(Data):
+    def __init__(self, data: Any, place: Place, name: str = "X") -> None:
+        self.sparse, self.place, self.name = hasattr(data, "tocsr"), place, name
         if self.sparse:
             self.data = data.tocsr().astype(np.float64)
             self.data.check_format()
@@ -32,32 +74,38 @@ class Features:
         view, self.kernels = place(MatrixView(self.data))
         self.data = view.values
         if self.sparse:
-            low, self.high = self.data.data.min(initial=0), float(self.data.data.max(initial=0))
-            if not np.isfinite(low + self.high):
+            self.low, self.high = float(self.data.data.min(initial=0)), float(self.data.data.max(initial=0))
+            if not np.isfinite(self.low + self.high):
                 at = np.argmin(np.isfinite(self.data.data))
                 row = np.searchsorted(self.data.indptr, at, side="right") - 1
                 raise ValueError(f"{name} has NaN or an infinite value at row {row}, column {self.data.indices[at]}")
         else:
-            _, low, self.high = finite_summary(view, self.kernels, name)
-        if low < 0:
-            raise ValueError(f"{name} has negative values, and a feature-based function needs none: shift or clip them")
+            _, self.low, self.high = finite_summary(view, self.kernels, name)
 
-    def objective(self, function: Any, picks: float, *, submodular: bool) -> GreedyObjective:
-        function = "sqrt" if function is np.sqrt else "log" if function is np.log1p else function
-        scale = 1.0 if callable(function) else working_scale(self.high)
-        concave = custom_concave(function) if callable(function) else Concave(function, scale * (function != "sqrt"))
-        if submodular:
-            require_concave(concave, picks * self.high)
-        zero, each = np.full(self.columns, self.columns, np.int32), np.arange(self.columns, dtype=np.int32)
-        return GreedyObjective(
-            "aligned", concave, self.columns, zero, each, np.ones(self.columns), scale, concave.gain_unit(scale)
-        )
+    def stored(self) -> Self:
+        return self
 
-    def rows(self, scale: float, listed: NDArray[np.int64] | None = None) -> Rows:
-        data = self.data if listed is None else self.data[listed]
-        if self.sparse:
-            return SparseRows(data.data * scale, data.indices.astype(np.int32), data.indptr.astype(np.int64))
-        return DenseRows(data, scale)
+    def part(self, listed: NDArray[np.int64], columns_too: bool) -> Self:
+        part = copy.copy(self)
+        if columns_too and self.count == self.columns:
+            part.data = self.data[listed][:, listed] if self.sparse else self.data[np.ix_(listed, listed)]
+        else:
+            part.data = self.data[listed]
+        part.count, part.columns = part.data.shape
+        return part
 
-    def dense(self, listed: NDArray[np.int64]) -> NDArray[np.float64]:
-        return np.asarray(self.data[listed].toarray() if self.sparse else self.data[listed], np.float64)
+    def rows(self, scale: float = 1.0) -> Rows:
+        if not self.sparse:
+            return DenseRows(self.data, scale)
+        values = self.data.data if scale == 1 else self.data.data * scale
+        return SparseRows(values, np.asarray(self.data.indices, np.int32), self.data.indptr.astype(np.int64))
+
+    def row_sums(self) -> NDArray[np.float64]:
+        return np.asarray(self.data.sum(axis=1, dtype=np.float64)).ravel()
+
+    def diagonal(self) -> NDArray[np.float64]:
+        return np.array(self.data.diagonal(), np.float64)
+
+
+def dense(rows: Any) -> NDArray[np.float64]:
+    return np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, np.float64)

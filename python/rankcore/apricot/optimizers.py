@@ -1,93 +1,91 @@
 """apricot's optimizers, with its arguments and its use of the random state, on rankcore's engine."""
 
+import copy
 import dataclasses
 import math
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from rankcore._kernels.engine.objective import NO_PICKS, OptimizerSettings, Picks, Tally
+from rankcore._kernels.engine.objective import BaseTally
 from rankcore._util.arguments import real_number, whole_number
-from rankcore.apricot.features import Features
+from rankcore.apricot.base import Matrix
+from rankcore.apricot.hooks import HookedObjective, hooked_function
+from rankcore.apricot.problem import Function, Problem, Request
+from rankcore.apricot.utils import check_random_state, host_features
 
 Seed = int | np.random.RandomState | None
-OptimizerLike: TypeAlias = "str | Optimizer | ApricotOptimizer"
+OptimizerLike: TypeAlias = "str | BaseOptimizer | ApricotOptimizer"
 
 
 class ApricotOptimizer(Protocol):
-    """One of apricot's own optimizer objects."""
+    """One of apricot's own optimizer objects, or any other with their `select`."""
 
     def select(self, X: Any, k: Any, sample_cost: Any = None) -> Any: ...
 
 
-class Problem:
-    """The rows on offer, and the subset so far."""
-
-    def __init__(
-        self,
-        features: Features,
-        tally: Tally,
-        costs: NDArray[np.float64] | None,
-        excluded: NDArray[np.bool_],
-        listed: NDArray[np.int64] | None = None,
-    ) -> None:
-        self.features, self.tally, self.costs, self.excluded = features, tally, costs, excluded
-        self.rows, self.picks = features.rows(tally.objective.scale, listed), NO_PICKS
-
-    def part(self, listed: NDArray[np.int64]) -> "Problem":
-        costs = None if self.costs is None else self.costs[listed]
-        return Problem(self.features, self.tally.copy(), costs, self.excluded[listed], listed)
-
-    def cost_of(self, listed: NDArray[np.int64]) -> NDArray[np.float64]:
-        return np.ones(len(listed)) if self.costs is None else self.costs[listed]
-
-    def free(self) -> NDArray[np.int64]:
-        return np.flatnonzero(~self.excluded)
-
-    def maximize(self, optimizer: str, budget: float, share: float = 1) -> None:
-        self._record(
-            self.tally.maximize(
-                self.rows, OptimizerSettings(optimizer, budget, None, self.excluded, self.costs, share=share)
-            )
-        )
-
-    def take(self, listed: NDArray[np.int64]) -> None:
-        self._record(self.tally.add(self.rows, listed))
-
-    def _record(self, picks: Picks) -> None:
-        self.excluded[picks.rows] = True
-        self.picks = self.picks.then(picks)
-
-
 @dataclass
-class Optimizer:
-    """The arguments that all optimizers share. Only selectors run them, so their methods are private to the package."""
+class BaseOptimizer:
+    """The base of all optimizers. One of your own defines `select`, and calls the methods of `function` there.
+
+    Args:
+        function: The selector whose function `select` maximises. A selector that is given the optimizer sets it.
+        random_state: The seed or `RandomState` of the draws. By default numpy's global generator is used.
+        n_jobs: It is ignored in favour of the selector's.
+        verbose: It is ignored in favour of the selector's.
+    """
 
     function: object = field(default=None, repr=False)
     random_state: Seed = field(default=None, kw_only=True)
     n_jobs: int | None = field(default=None, kw_only=True)
     verbose: bool = field(default=False, kw_only=True)
 
+    def select(self, X: Matrix, k: float, sample_cost: ArrayLike | None = None) -> None:
+        """Add rows to the subset of `function`, which has been initialised with `X`.
+
+        Args:
+            X: The matrix that the function sees.
+            k: How many rows to add, or the budget.
+            sample_cost: A positive cost for each row.
+        """
+        selector: Any = self.function
+        chosen = np.array(selector.ranking, np.int64)
+        initial, examples = selector._initial_rows(features := host_features(X))
+        request = Request(features, k, np.union1d(initial, chosen), examples, selector._on_pairs())
+
+        def build(part: Request) -> Function:
+            if part is not request:
+                return hooked_function(copy.copy(selector), part)
+            objective = HookedObjective(selector, X)
+            return Function(BaseTally(objective, features.kernels), objective, False)
+
+        problem = Problem(build, request, None if sample_cost is None else np.asarray(sample_cost, np.float64))
+        problem.excluded |= selector.mask != 0
+        self._run(problem, k)
+
     def _run(self, problem: Problem, budget: float) -> None:
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define select(X, k, sample_cost)")
+
+    def _is_custom(self) -> bool:
+        return type(self).select is not BaseOptimizer.select
 
     def _runs_on_gpu(self) -> bool:
         stages = [getattr(self, name) for name in ("optimizer", "optimizer1", "optimizer2") if hasattr(self, name)]
-        has_kernels = not isinstance(self, ApproximateLazyGreedy | GreeDi | SieveGreedy)
+        has_kernels = not isinstance(self, ApproximateLazyGreedy | GreeDi | SieveGreedy) and not self._is_custom()
         return has_kernels and all(self._inner(stage)._runs_on_gpu() for stage in stages)
 
     def _rng(self) -> Any:
-        if self.random_state is None:
-            return np.random
-        return self.random_state if hasattr(self.random_state, "choice") else np.random.RandomState(self.random_state)
+        return check_random_state(self.random_state)
 
-    def _inner(self, optimizer: Any) -> "Optimizer":
-        return as_optimizer(optimizer, {}, self.random_state)
+    def _inner(self, optimizer: Any) -> "BaseOptimizer":
+        if (inner := as_optimizer(optimizer, {}, self.random_state))._is_custom():
+            raise ValueError("an optimizer of your own cannot be a stage of another: call both from its select")
+        return inner
 
 
-class LazyGreedy(Optimizer):
+class LazyGreedy(BaseOptimizer):
     """Takes the row with the largest gain, and recomputes only the gains that could still be the largest.
 
     Args:
@@ -98,10 +96,10 @@ class LazyGreedy(Optimizer):
     """
 
     def _run(self, problem: Problem, budget: float) -> None:
-        problem.maximize("lazy", budget)
+        problem.maximize(problem.function.lazy, budget)
 
 
-class NaiveGreedy(Optimizer):
+class NaiveGreedy(BaseOptimizer):
     """Takes the row with the largest gain at each step, even if the function is not concave.
 
     Args:
@@ -112,12 +110,11 @@ class NaiveGreedy(Optimizer):
     """
 
     def _run(self, problem: Problem, budget: float) -> None:
-        # Lazy makes the same picks, unless a user's function is not concave.
-        problem.maximize("naive" if problem.tally.objective.concave.name == "custom" else "lazy", budget)
+        problem.maximize(problem.function.naive, budget)
 
 
 @dataclass
-class ApproximateLazyGreedy(Optimizer):
+class ApproximateLazyGreedy(BaseOptimizer):
     """Takes a row as soon as its gain comes near the best bound on the others.
 
     Args:
@@ -135,7 +132,7 @@ class ApproximateLazyGreedy(Optimizer):
 
 
 @dataclass
-class TwoStageGreedy(Optimizer):
+class TwoStageGreedy(BaseOptimizer):
     """Makes the first picks with one optimizer, and the rest with another.
 
     Args:
@@ -155,15 +152,16 @@ class TwoStageGreedy(Optimizer):
     def _run(self, problem: Problem, budget: float) -> None:
         first, second = self._inner(self.optimizer1), self._inner(self.optimizer2)
         switch = min(whole_number("n_first_selections", self.n_first_selections, 0, 2**62), budget)
-        if problem.costs is None and all(isinstance(each, NaiveGreedy | LazyGreedy) for each in (first, second)):
-            switch = 0  # Both are exact, so one queue serves all picks.
+        exact = all(isinstance(each, NaiveGreedy | LazyGreedy) for each in (first, second))
+        if exact and problem.costs is None and problem.function.lazy == "lazy":
+            switch = 0  # Both break ties alike, so one queue serves all picks.
         for optimizer, share in (first, switch), (second, budget - switch):
             if share:
                 optimizer._run(problem, share)
 
 
 @dataclass
-class StochasticGreedy(Optimizer):
+class StochasticGreedy(BaseOptimizer):
     """Takes the best row of a new random sample at each step.
 
     Args:
@@ -184,13 +182,12 @@ class StochasticGreedy(Optimizer):
             drawn = drawn[spent + problem.cost_of(drawn) <= budget]
             if not len(drawn):
                 return
-            best = drawn[np.argmax(problem.tally.gains(problem.rows, drawn) / problem.cost_of(drawn), keepdims=True)]
-            problem.take(best)
+            problem.take(best := problem.best_of(drawn))
             free, spent = np.delete(free, np.searchsorted(free, best[0])), spent + problem.cost_of(best)[0]
 
 
 @dataclass
-class SampleGreedy(Optimizer):
+class SampleGreedy(BaseOptimizer):
     """Selects from one random sample of the rows.
 
     Args:
@@ -214,7 +211,7 @@ class SampleGreedy(Optimizer):
 
 
 @dataclass
-class GreeDi(Optimizer):
+class GreeDi(BaseOptimizer):
     """Selects from each part of a random partition, and then from the union of those picks.
 
     Args:
@@ -251,7 +248,7 @@ class GreeDi(Optimizer):
         return listed[part.picks.rows]
 
 
-class ModularGreedy(Optimizer):
+class ModularGreedy(BaseOptimizer):
     """Takes the rows with the largest first gains, as if they did not overlap.
 
     Args:
@@ -262,20 +259,38 @@ class ModularGreedy(Optimizer):
     """
 
     def _run(self, problem: Problem, budget: float) -> None:
-        free, chosen, spent = problem.free(), [], 0.0
-        costs = problem.cost_of(free)
-        cheapest = costs.min(initial=np.inf)
-        for position in np.argsort(-problem.tally.gains(problem.rows, free) / costs, kind="stable"):
-            if spent + cheapest > budget:
-                break
-            if spent + costs[position] <= budget:
-                chosen.append(free[position])
-                spent += costs[position]
-        problem.take(np.array(chosen, np.int64))
+        free = problem.free()
+        _take_in_order(problem, free[np.argsort(-problem.merits(free), kind="stable")], budget)
+
+
+class RandomGreedy(BaseOptimizer):
+    """Takes rows at random, as a baseline.
+
+    Args:
+        function: It is ignored, since the selector supplies the function.
+        random_state: The seed or `RandomState` of the draws. By default numpy's global generator is used.
+        n_jobs: It is ignored in favour of the selector's.
+        verbose: It is ignored in favour of the selector's.
+    """
+
+    def _run(self, problem: Problem, budget: float) -> None:
+        _take_in_order(problem, self._rng().permutation(problem.free()), budget)
+
+
+def _take_in_order(problem: Problem, listed: NDArray[np.int64], budget: float) -> None:
+    costs, chosen, spent = problem.cost_of(listed), [], 0.0
+    cheapest = costs.min(initial=np.inf)
+    for row, cost in zip(listed, costs, strict=True):
+        if spent + cheapest > budget:
+            break
+        if spent + cost <= budget:
+            chosen.append(row)
+            spent += cost
+    problem.take(np.array(chosen, np.int64))
 
 
 @dataclass
-class SieveGreedy(Optimizer):
+class SieveGreedy(BaseOptimizer):
     """Selects in one pass, with a subset for each guess of the optimum. `partial_fit` uses it.
 
     Args:
@@ -292,7 +307,18 @@ class SieveGreedy(Optimizer):
         raise ValueError("the sieve cannot be a stage of another optimizer")
 
 
-OPTIMIZERS: dict[str, type[Optimizer]] = {
+@dataclass
+class _Foreign(BaseOptimizer):
+    """An optimizer of the user's that does not derive from this module's."""
+
+    given: Any = None
+
+    def select(self, X: Matrix, k: float, sample_cost: ArrayLike | None = None) -> None:
+        self.given.function = self.function
+        self.given.select(X, k, sample_cost=sample_cost)
+
+
+OPTIMIZERS: dict[str, type[BaseOptimizer]] = {
     "naive": NaiveGreedy,
     "lazy": LazyGreedy,
     "two-stage": TwoStageGreedy,
@@ -301,19 +327,22 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "sample": SampleGreedy,
     "greedi": GreeDi,
     "modular": ModularGreedy,
+    "random": RandomGreedy,
     "sieve": SieveGreedy,
 }
 
 
-def as_optimizer(optimizer: Any, keywords: dict[str, Any], random_state: Any) -> Optimizer:
+def as_optimizer(optimizer: Any, keywords: dict[str, Any], random_state: Any) -> BaseOptimizer:
     """From a name, an object of this module, or apricot's own object of the same class name."""
-    if isinstance(optimizer, Optimizer):
+    if isinstance(optimizer, BaseOptimizer):
         return optimizer
     if isinstance(optimizer, str) and optimizer in OPTIMIZERS:
         return OPTIMIZERS[optimizer](**{"random_state": random_state, **keywords})
     for twin in OPTIMIZERS.values():
         if type(optimizer).__name__ == twin.__name__:
             return twin(**{each.name: getattr(optimizer, each.name) for each in dataclasses.fields(twin)[1:]})
+    if callable(getattr(optimizer, "select", None)):
+        return _Foreign(given=optimizer)
     raise ValueError(
         f"optimizer must be one of {', '.join(map(repr, OPTIMIZERS))}, or such an object, not {optimizer!r}"
     )

@@ -1,47 +1,75 @@
-"""apricot's sieve: its grid of targets, and the rows that `subset` may come to need."""
+"""What `partial_fit` keeps of a stream: the rows that may still be chosen, and a sample of all rows."""
 
-import math
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._kernels.engine.objective import OptimizerSettings, Picks, Tally
-from rankcore._kernels.engine.sieves import Sieves
-from rankcore._util.arguments import real_number
-from rankcore.apricot.optimizers import Problem
+from rankcore._kernels.engine.objective import NO_PICKS
+from rankcore.apricot.problem import Indices
+from rankcore.apricot.sieve import SieveBank
 
 
-class SieveStream:
-    def __init__(self, start: Tally, budget: float, epsilon: float) -> None:
-        self.sieves = Sieves(start.objective, start.totals.copy(), budget)
-        self._epsilon, self._unit = real_number("epsilon", epsilon), 0.0
-        self._held: dict[int, NDArray[np.float64]] = {}
+@dataclass(frozen=True)
+class HeldRows:
+    """Rows with their costs, and their rising numbers in the stream. Those of an initial matrix are negative."""
 
-    def feed(self, problem: Problem) -> Picks:
-        """`problem.tally` holds the initial subset."""
-        single = OptimizerSettings("lazy", 1, excluded=problem.excluded)
-        if problem.costs is None:
-            self._cover(problem.tally.copy().maximize(problem.rows, single).gains.max(initial=0))
+    data: Any
+    names: Indices
+    costs: NDArray[np.float64]
+
+    def then(self, later: Self) -> Self:
+        if later.data.shape[1] != self.data.shape[1]:
+            raise ValueError(f"X has {later.data.shape[1]} columns, and earlier rows had {self.data.shape[1]}")
+        if hasattr(self.data, "tocsr") or hasattr(later.data, "tocsr"):
+            import scipy.sparse
+
+            data = scipy.sparse.vstack([scipy.sparse.csr_matrix(part.data, dtype=float) for part in (self, later)])
         else:
-            self._cover((problem.tally.gains(problem.rows) / problem.costs)[~problem.excluded].max(initial=0))
-        first = self.sieves.seen
-        self.sieves.feed(problem.tally.kernels, problem.rows, problem.costs, problem.excluded)
-        names = self.sieves.held_rows()
-        new = names[names >= first]
-        self._held.update(zip(new.tolist(), problem.features.dense(new - first), strict=True))
-        return self.sieves.best()
+            data = np.concatenate([self.data, later.data])
+        return type(self)(data, np.append(self.names, later.names), np.append(self.costs, later.costs))
 
-    def rows(self, listed: NDArray[np.int64]) -> NDArray[np.float64]:
-        return np.array([self._held[row] for row in listed]).reshape(len(listed), self.sieves.objective.columns)
+    def named(self, names: Indices) -> Self:
+        places = np.searchsorted(self.names, names)
+        return type(self)(self.data[places], names, self.costs[places])
 
-    def _cover(self, best_merit: float) -> None:
-        """The targets are half of 1, (1 + epsilon) - 1, (1 + epsilon)^2 - 1, ..., up to the budget times the merit."""
-        if best_merit <= 0:
-            return
-        top = best_merit * self.sieves.budget
-        # That grid has no point below epsilon, so for small values it is laid out in their own unit.
-        self._unit = self._unit or (1.0 if top >= 1 else best_merit)
-        last = math.floor(math.log1p(top / self._unit) / math.log1p(self._epsilon))
-        self.sieves.require_room(last + 1)
-        powers = np.arange(len(self.sieves.picks), last + 1)
-        self.sieves.open(np.where(powers == 0, 1, (1 + self._epsilon) ** powers - 1) * self._unit / 2)
+
+@dataclass(frozen=True)
+class Reservoir:
+    """A uniform sample of the rows so far, drawn as apricot draws it."""
+
+    size: int
+    rng: Any
+    """None stands for numpy's global generator, which cannot be pickled."""
+    rows: Any = None
+
+    def after(self, batch: NDArray[Any], seen: int) -> Self:
+        held = batch[:0] if self.rows is None else self.rows
+        room = min(self.size - len(held), len(batch))
+        rows = np.concatenate([held, batch[:room]], dtype=np.float64)
+        slots = (self.rng or np.random).randint(0, seen + np.arange(room, len(batch)))
+        for row in np.flatnonzero(slots < self.size):
+            rows[slots[row]] = batch[room + row]
+        return replace(self, rows=rows)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Nothing is changed in place, so a batch that fails or is interrupted leaves the stream as it was."""
+
+    sieves: SieveBank | None
+    """None where each batch is selected from again, together with the picks so far."""
+    reservoir: Reservoir
+    initial: Indices = field(default_factory=lambda: NO_PICKS.rows)
+    held: HeldRows | None = None
+    seen: int = 0
+    ceiling: float = 0.0
+    """The largest distance so far."""
+    compiled: dict[Any, Any] = field(default_factory=dict)
+
+
+def without_empty_columns(rows: Any) -> Any:
+    """A sparse matrix that is no wider than it has values."""
+    used, columns = np.unique(rows.indices, return_inverse=True)
+    return type(rows)((rows.data, columns, rows.indptr), (rows.shape[0], max(len(used), 1)))

@@ -1,13 +1,13 @@
 """An objective as the kernels take it, and a subset growing under it."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._kernels.engine.concave import Concave
-from rankcore._kernels.engine.rows import Rows
+from rankcore._kernels.engine.functions import Objective, Scored
 
 if TYPE_CHECKING:
     from rankcore._kernels.backends import Kernels
@@ -40,7 +40,8 @@ class GreedyObjective:
 @dataclass(frozen=True)
 class OptimizerSettings:
     optimizer: str
-    """lazy, naive, stochastic or approximate-lazy."""
+    """lazy, naive or stochastic; or one that keeps all rows in one heap, and takes negative gains: queue, first-come
+    (where a tie goes to the row that has had its gain longest, as in apricot) or approximate-lazy (the same)."""
     budget: float
     seed: int | None = None
     """Ties go by a hash with this seed; with None, to the lowest row."""
@@ -65,31 +66,35 @@ class Picks(NamedTuple):
 NO_PICKS = Picks(np.empty(0, np.int64), np.empty(0))
 
 
-class Tally:
-    """The votes of a subset. Gains are in the user's units."""
+class BaseTally:
+    """The totals of a subset. Gains are in the user's units."""
 
-    def __init__(
-        self, objective: GreedyObjective, kernels: "Kernels", totals: NDArray[np.float64] | None = None
-    ) -> None:
+    def __init__(self, objective: Objective, kernels: "Kernels", totals: NDArray[np.float64] | None = None) -> None:
         self.objective, self.kernels = objective, kernels
         self.totals = objective.empty_totals() if totals is None else totals.copy()
 
-    def copy(self) -> "Tally":
-        return Tally(self.objective, self.kernels, self.totals)
+    def copy(self) -> Self:
+        return type(self)(self.objective, self.kernels, self.totals)
 
-    def gains(self, rows: Rows, listed: NDArray[np.int64] | None = None) -> NDArray[np.float64]:
+    def gains(self, rows: Scored, listed: NDArray[np.int64] | None = None) -> NDArray[np.float64]:
         gains = self.kernels.gains(self.objective, self.totals, rows, listed)
         gains *= self.objective.gain_unit
         return gains
 
-    def gain_bounds(self, rows: Rows, listed: NDArray[np.int64] | None = None) -> NDArray[np.float64]:
+    def gain_bounds(self, rows: Scored, listed: NDArray[np.int64] | None = None) -> NDArray[np.float64]:
         bounds = self.kernels.gain_bounds(self.objective, self.totals, rows, listed)
         return np.multiply(bounds, self.objective.gain_unit, dtype=np.float64)
 
-    def add(self, rows: Rows, listed: NDArray[np.int64]) -> Picks:
+    def add(self, rows: Scored, listed: NDArray[np.int64]) -> Picks:
         gains = self.kernels.add_rows(self.objective, self.totals, rows, listed)
         return Picks(listed, gains * self.objective.gain_unit, len(listed))
 
-    def maximize(self, rows: Rows, settings: OptimizerSettings) -> Picks:
+    def maximize(self, rows: Scored, settings: OptimizerSettings) -> Picks:
         picked, gains, evaluations = self.kernels.maximize(self.objective, self.totals, rows, settings)
         return Picks(picked, gains * self.objective.gain_unit, evaluations)
+
+
+class Tally(BaseTally):
+    """The votes of a subset."""
+
+    objective: GreedyObjective
