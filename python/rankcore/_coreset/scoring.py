@@ -78,4 +78,7 @@ def _bounds(estimator: Estimator, columns: Floats, z: float) -> Floats:
 def _column_blocks(columns: NDArray[Any]) -> Iterator[Floats]:
     """Copies in double precision, a few models at a time."""
     step = max(1, BLOCK_CELLS // 8 // len(columns))
-    return (columns[:, start : start + step].astype(np.float64) for start in range(0, columns.shape[1] or 1, step))
+    return (
+        columns[:, start : start + step].astype(np.float64, order="C")
+        for start in range(0, columns.shape[1] or 1, step)
+    )

@@ -93,10 +93,29 @@ def as_sortable(array: NDArray[Any]) -> NDArray[Any]:
         return np.char.decode(array, "utf-8", "backslashreplace")
     if array.dtype.kind == "O" and all(isinstance(each, int | np.integer) and abs(int(each)) < 2**63 for each in array):
         return array.astype(np.int64)
-    entries = array.tolist() if array.dtype.kind in "OT" else array.astype(str).tolist()
-    texts = [entry.decode("utf-8", "backslashreplace") if isinstance(entry, bytes) else str(entry) for entry in entries]
+    texts = array.tolist() if array.dtype.kind in "OT" else array.astype(str).tolist()
+    if set(map(type, texts)) != {str}:
+        texts = [each.decode("utf-8", "backslashreplace") if isinstance(each, bytes) else str(each) for each in texts]
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    return np.array(texts, object if len(texts) and lengths.max() > 2 * lengths.mean() + MOST_PADDING else str)
+    return np.array(texts, object if _wastes_padding(lengths) else f"U{lengths.max(initial=1)}")
+
+
+def as_text(cells: Any) -> NDArray[Any]:
+    """What `as_sortable` gives for an Arrow column of long strings without nulls. ASCII takes no Python objects."""
+    import pyarrow.compute as pc
+
+    lengths = pc.binary_length(cells).to_numpy()
+    if not lengths.any() or _wastes_padding(lengths) or not pc.all(pc.string_is_ascii(cells)).as_py():
+        return as_sortable(cells.to_numpy())
+    joined = cells.combine_chunks()
+    start = np.frombuffer(joined.buffers()[1], np.int64)[joined.offset]
+    padded = np.zeros((len(cells), width := int(lengths.max())), np.uint8)
+    padded[np.arange(width) < lengths[:, None]] = np.frombuffer(joined.buffers()[2], np.uint8, lengths.sum(), start)
+    return padded.astype(np.uint32).view(f"U{width}")[:, 0]
+
+
+def _wastes_padding(lengths: NDArray[np.integer[Any]]) -> bool:
+    return bool(len(lengths) and lengths.max() > 2 * lengths.mean() + MOST_PADDING)
 
 
 def without_objects(array: NDArray[Any]) -> NDArray[Any]:

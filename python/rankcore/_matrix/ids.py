@@ -45,7 +45,7 @@ def located(subset: Any, ids: Any) -> Any:
 
 def require_distinct(name: str, ids: Any) -> None:
     """Refuses an id that stands twice, since its rows would count as two examples."""
-    if isinstance(ids, np.ndarray) and ids.dtype.kind in "iu" and (ids[1:] > ids[:-1]).all():
+    if isinstance(ids, np.ndarray) and surely_distinct(ids := as_sortable(ids)):
         return
     keys = _keys(ids)
     if len(keys.unique()) < len(keys):
@@ -55,6 +55,18 @@ def require_distinct(name: str, ids: Any) -> None:
             f"{name} has the id {_shown(repeated)} more than once: keep one row for each "
             "id, or give different examples different ids (for a pandas index, reset_index(drop=True))"
         )
+
+
+def surely_distinct(ids: NDArray[Any]) -> bool:
+    """A test of whole numbers and text that is many times faster than a hash table. False settles nothing."""
+    if ids.ndim != 1 or ids.dtype.kind not in "iuU":
+        return False
+    if ids.dtype.kind == "U":
+        characters = np.ascontiguousarray(np.char.strip(ids)).view(np.uint32).reshape(len(ids), -1 if len(ids) else 0)
+        ids = np.einsum(
+            "ij,j->i", characters, np.random.default_rng(0).integers(2**63, size=characters.shape[1], dtype=np.uint64)
+        )
+    return bool((ids[1:] > ids[:-1]).all() or np.diff(np.sort(ids)).all())
 
 
 def _keys(ids: Any) -> Any:

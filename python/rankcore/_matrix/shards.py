@@ -127,7 +127,8 @@ class Shards(ShapeMixin):
         for kept in list(self.kept.values()):
             missing = _fill(values, listed, missing, kept)
         if len(missing):
-            wanted = np.unique(listed[missing])
+            wanted = listed[missing]
+            wanted = wanted if (wanted[1:] > wanted[:-1]).all() else np.unique(wanted)
             ahead = PIECE_BYTES // 4 * len(self) // self.nbytes
             in_order = isinstance(rows, slice) and len(listed) < ahead
             if in_order:  # The next slice will follow this one.

@@ -1,5 +1,6 @@
 """One column of a table: what its cells hold, and their conversion to numpy."""
 
+import math
 import re
 from contextlib import suppress
 from enum import Enum
@@ -11,10 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rankcore._matrix.arrays import as_sortable
+from rankcore._matrix.arrays import as_text
+from rankcore._matrix.ids import surely_distinct
 
 NUMBER = r"(?i)^([-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+|[\s\xa0]?%)?|[-+]?(nan|inf|infinity)|true|false)$"
 MISSING = r"(?i)^(|-+|\?|#?n/?a|<na>|nan|null|none)$"
+
+HEAD_ROWS = 1024  # They settle most questions about a column, without a pass over it.
 
 
 class Kind(Enum):
@@ -81,14 +85,24 @@ class Column:
 
     @cached_property
     def kind(self) -> Kind:
-        if self.numbers.null_count > self.cells.null_count:
+        if self._starts_with_words() or self.numbers.null_count > self.cells.null_count:
             return Kind.TEXT
+        if starts_with_fractions(self.numbers):
+            return Kind.FRACTIONAL
         values = self.numbers.drop_null().to_numpy()
-        if values.dtype.kind == "f":
-            if (np.floor(values) < values).any():
-                return Kind.FRACTIONAL
-            values = values[np.isfinite(values)]  # A stray NaN is reported later, with its row.
-        return Kind.BINARY if ((values == 0) | (values == 1)).all() else Kind.WHOLE
+        if _is_binary(values):
+            return Kind.BINARY
+        if _has_fractions(values):
+            return Kind.FRACTIONAL
+        # A stray NaN is reported later, with its row.
+        return Kind.BINARY if _is_binary(values[np.isfinite(values)]) else Kind.WHOLE
+
+    def _starts_with_words(self) -> bool:
+        """Whether the first cells hold text and no number, which saves trying to read all the others as numbers."""
+        if len(self) <= HEAD_ROWS or not pa.types.is_large_string(self.cells.type):
+            return False
+        head = Column(self.title, self.position, self.cells[:HEAD_ROWS], self._decimal)
+        return bool(head.cells.null_count < head.numbers.null_count == HEAD_ROWS)
 
     @cached_property
     def distinct_count(self) -> int:
@@ -100,9 +114,12 @@ class Column:
     def is_empty(self) -> bool:
         return bool(self._source.null_count == len(self))
 
-    @property
+    @cached_property
     def is_distinct(self) -> bool:
-        return self.distinct_count == len(self)
+        is_text, head = pa.types.is_large_string(self.cells.type), self.cells[:HEAD_ROWS]
+        if is_text and len(head.unique()) < len(head):
+            return False
+        return surely_distinct(self._text if is_text else self.cells.to_numpy()) or self.distinct_count == len(self)
 
     @property
     def is_nested(self) -> bool:
@@ -114,10 +131,14 @@ class Column:
         return len(pairs) == self.distinct_count
 
     def sample(self, rows: NDArray[np.int64]) -> NDArray[np.float64]:
-        return np.asarray(self.numbers.to_numpy()[rows], np.float64)
+        return np.asarray(self.numbers.take(rows).to_numpy(), np.float64)
 
     def has_text_matching(self, pattern: str) -> bool:
         return bool(pc.any(pc.match_substring_regex(self.cells, pattern)).as_py())
+
+    def float_dtype(self) -> np.dtype[Any] | None:
+        """What `loss_dtype` gives for fractions if all are finite, and None for any other column."""
+        return np.dtype(self.numbers[:1].to_numpy().dtype) if self.kind is Kind.FRACTIONAL else None
 
     def loss_dtype(self, allow_missing: bool = False) -> np.dtype[Any]:
         """The narrowest dtype that keeps every value. Refuses a cell that is neither a finite number nor a gap."""
@@ -154,15 +175,36 @@ class Column:
         return self.to_text()
 
     def to_text(self) -> NDArray[Any]:
-        return as_sortable(self.cells.cast(pa.large_string()).fill_null("").to_numpy())
+        return self._text
+
+    @cached_property
+    def _text(self) -> NDArray[Any]:
+        return as_text(self.cells.cast(pa.large_string()).fill_null(""))
 
     def bad_cell(self, row: int, row_in_file: int | None = None) -> ValueError:
         cell = self.cells[row].as_py()
         place = f"row {row if row_in_file is None else row_in_file} (counted from 0) of column {self.name!r}"
-        if cell is None or cell == "":
-            return ValueError(f"{place} is empty: fill it in, or remove the column (--ignore-columns)")
+        is_nan = isinstance(cell, float) and math.isnan(cell)
+        if cell is None or cell == "" or is_nan:
+            return ValueError(
+                f"{place} is empty{' (NaN)' * is_nan}: fill it in, or remove the column (--ignore-columns)"
+            )
         if isinstance(cell, str) and re.fullmatch(r"[-+\d.,eE]*\d[.,]\d[\d.,eE+-]*", cell):
             mend = "write numbers with one decimal mark and no thousands separators, and name the mark (--decimal)"
         else:
             mend = "correct it, or if the column is no probe, call it 'id' or 'label' or remove it (--ignore-columns)"
         return ValueError(f"{place} holds {repr(cell)[:60]}, which does not read as a finite number: {mend}")
+
+
+def starts_with_fractions(numbers: NDArray[Any] | pa.ChunkedArray) -> bool:
+    return _has_fractions(np.asarray(numbers[:HEAD_ROWS]))
+
+
+def _has_fractions(values: NDArray[Any]) -> bool:
+    return values.dtype.kind == "f" and bool((np.floor(values) < values).any())
+
+
+def _is_binary(values: NDArray[Any]) -> bool:
+    if values.dtype.kind in "iu":
+        return bool(0 <= np.bitwise_or.reduce(values) <= 1)
+    return bool(((values == 0) | (values == 1)).all())

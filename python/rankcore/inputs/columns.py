@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rankcore._kernels.backends import cpu_kernels
 from rankcore._matrix.arrays import pandas_ids
 from rankcore._matrix.ids import require_distinct
 from rankcore._matrix.source import Source
 from rankcore._matrix.table import LossTable, captioned, rows_of
+from rankcore._matrix.view import MatrixView
 from rankcore.inputs.summary_rows import summaries_at_end
 
 if TYPE_CHECKING:
@@ -20,9 +22,7 @@ if TYPE_CHECKING:
     from rankcore.inputs.cells import Column
     from rankcore.inputs.roles import ColumnChoices, Roles
 
-# Rows turned from columns into C order at a time: few enough to stay in cache, and off a power of two so
-# that the columns fall in different cache sets.
-_BLOCK_ROWS = 8208
+_PLAIN_TYPES = tuple(map(np.dtype, ["float32", "float64", "int64", "uint8", "bool"]))
 # The title that pandas gives an unnamed index.
 INDEX_TITLE = "Unnamed: 0"
 
@@ -110,7 +110,11 @@ def _without_summaries(table: pa.Table, choices: ColumnChoices, decimal: str) ->
         # Candidates may have been run on the subset or in full.
         result = captioned(pivoted(roles, choices.allow_missing or choices.any_model), *roles.metrics)
     count, ids = len(result.losses), None if result.example_ids is None else np.asarray(result.example_ids)
-    if summaries := summaries_at_end(np.asarray(result.losses)):
+    totals = cpu_kernels().summarize(MatrixView(result.losses))[0]
+    if roles.models is None and not np.isfinite(totals).all():
+        for probe in roles.probes:
+            probe.loss_dtype(choices.allow_missing)
+    if summaries := summaries_at_end(np.asarray(result.losses), totals):
         count -= summaries
         notes = [f"row {row} (the mean or sum of the others)" for row in range(count, count + summaries)]
         if roles.models is None:
@@ -128,12 +132,12 @@ def _without_summaries(table: pa.Table, choices: ColumnChoices, decimal: str) ->
 
 
 def _wide(roles: Roles, allow_missing: bool) -> LossTable:
+    """Columns of fractions are not yet checked for NaN and infinity, which their totals will show."""
+    from rankcore.inputs.stacking import stacked
+
     probes = roles.probes
-    dtype = np.result_type(*{probe.loss_dtype(allow_missing) for probe in probes})
-    losses = np.empty((len(probes[0]), len(probes)), dtype)
-    for start in range(0, len(losses), _BLOCK_ROWS):
-        block = [probe.numbers.slice(start, _BLOCK_ROWS).to_numpy() for probe in probes]
-        losses[start : start + _BLOCK_ROWS] = np.stack(block, dtype=losses.dtype, casting="unsafe").T
+    dtype = np.result_type(*{probe.float_dtype() or probe.loss_dtype(allow_missing) for probe in probes})
+    losses = stacked([probe.numbers for probe in probes], dtype)
     return LossTable(
         losses,
         example_ids=None if roles.ids is None else roles.ids.to_keys(),
@@ -149,17 +153,28 @@ def _pandas_to_arrow(frame: Any) -> pa.Table:
     """Column by column, since ``Table.from_pandas`` rejects repeated names and mixed cells without naming the row."""
     import pyarrow as pa
 
+    from rankcore.inputs.cells import starts_with_fractions
+    from rankcore.inputs.stacking import unstrided
+
     def convert(values: Any) -> pa.Array:
-        if values.dtype in (np.float32, np.float64) and len(values) and not np.isnan(values.to_numpy().min()):
-            return pa.array(values.to_numpy())  # This avoids a copy, and Arrow's slow search for NaN.
+        # This avoids a copy, and Arrow's slow search for NaN. Among fractions, one is found later and at no cost.
+        if isinstance(values, np.ndarray) and (starts_with_fractions(values) or not np.isnan(values.min(initial=0))):
+            return pa.array(values)
         try:
             return pa.array(values, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):
             return pa.array([str(value) for value in values])
 
     titles = [str(title) for title in frame.columns]
-    arrays = [convert(series) for _, series in frame.items()]
-    if (ids := pandas_ids(frame)) is None:
+    columns = [series.to_numpy() if series.dtype in _PLAIN_TYPES else series for _, series in frame.items()]
+    for dtype in _PLAIN_TYPES:
+        plain = (at for at, each in enumerate(columns) if isinstance(each, np.ndarray) and each.dtype == dtype)
+        if strided := [at for at in plain if not columns[at].flags.contiguous]:
+            for at, copy in zip(strided, unstrided([columns[at] for at in strided]), strict=True):
+                columns[at] = copy
+    arrays = list(map(convert, columns))
+    is_text = frame.index.inferred_type == "string" and not frame.index.hasnans  # It may be in Arrow already.
+    if (ids := frame.index.array if is_text else pandas_ids(frame)) is None:
         return pa.table(arrays, titles)
     return pa.table([*arrays, pa.array(ids)], [*titles, _index_title(frame.index.name)])
 

@@ -1,4 +1,4 @@
-"""Finding rows that are the sum or the mean of the others, at the cost of one pass."""
+"""Finding rows that are the sum or the mean of the others."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,17 +10,18 @@ from rankcore.inputs.content import FEWEST_ROWS, FEWEST_ROWS_TO_COMPARE, Floats,
 
 LAST_ROWS = 8  # This many rows of statistics are what pandas' describe() appends.
 SEARCHED_COLUMNS = 4
+BLOCK_ROWS = 1 << 16
 FEWEST_COLUMNS = 4  # Fewer models can all earn partial credit on one example by chance.
 MOST_CHANCE = 1e-4
 
 
 @np.errstate(all="ignore")
-def summaries_at_end(losses: NDArray[Any]) -> int:
-    """How many of the last rows are sums or means.
+def summaries_at_end(losses: NDArray[Any], totals: Floats) -> int:
+    """How many of the last rows are sums or means. `totals` are the columns' sums.
 
     One that stands elsewhere is refused, since leaving it out would shift the numbers of the rows below it.
     """
-    count, totals = len(losses), losses.sum(0, dtype=np.float64)
+    count = len(losses)
     for group, places in _suspects(losses, totals) if count > FEWEST_ROWS else ():
         sums, others = totals - losses[group].sum(0, dtype=np.float64), count - len(group)
         found = [row for row in group if others >= FEWEST_ROWS and _is_summary(losses, row, sums, others, places)]
@@ -43,7 +44,8 @@ def _refuse_other_statistics(losses: NDArray[Any]) -> None:
         return
     ends = np.r_[:LAST_ROWS, len(losses) - LAST_ROWS : len(losses)]
     odd = ends[(~_is_binary(losses[ends])).mean(1) > 0.5]
-    if len(odd) and np.count_nonzero(~_is_binary(losses).all(1)) == len(odd):
+    parts = losses[sampled_rows(len(losses))], losses  # A sample mostly settles it.
+    if len(odd) and all(np.count_nonzero(~_is_binary(part).all(1)) <= len(odd) for part in parts):
         raise ValueError(
             f"row {odd[0]} (counted from 0) holds other values than the examples' 0 and 1, so it looks like a "
             "summary: delete it, and any other rows of statistics; if it is an example, pass the losses as an array"
@@ -63,8 +65,12 @@ def _suspects(losses: NDArray[Any], totals: Floats) -> Iterator[tuple[list[int],
     yield [0, 1], 2
 
     def nearest(target: Floats) -> int:
-        columns = range(min(len(target), SEARCHED_COLUMNS))
-        return int(np.argmin(sum(np.abs(losses[:, at] - np.float32(target[at])) for at in columns)))
+        distances = np.zeros(count, np.result_type(losses.dtype, np.float32))
+        for start in range(0, count, BLOCK_ROWS):
+            for column, wanted in zip(losses[start : start + BLOCK_ROWS].T, target[:SEARCHED_COLUMNS], strict=False):
+                gaps = column - np.float32(wanted)
+                distances[start : start + BLOCK_ROWS] += np.abs(gaps, out=gaps)
+        return int(np.argmin(distances))
 
     total = nearest(totals / 2)
     mean = nearest((totals - losses[total]) / (count - 1))
