@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import sys
 import tracemalloc
 
 import numpy as np
@@ -280,6 +281,13 @@ def test_a_coreset_from_an_array_takes_doc_ids_for_its_rows(tmp_path):
     assert coreset.score(tmp_path / "new") == coreset.score(CORRECT[coreset.indices, 3])
     with pytest.raises(ValueError, match="the coreset has no ids"):
         coreset.score(read_losses(tmp_path / "new"))
+
+
+def test_inspect_is_an_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "inspect_ai", None)
+    (tmp_path / "run.eval").touch()
+    with pytest.raises(ImportError, match="pip install inspect-ai"):
+        read_losses(tmp_path)
 
 
 def test_refining_keeps_the_metric_and_the_hashes(tmp_path, logs, coreset):

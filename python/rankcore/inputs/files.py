@@ -215,6 +215,7 @@ def _read_model_files(folder: Path, paths: list[Path], columns: dict[str, Any], 
     if not paths:
         raise ValueError(
             f"{folder} holds no .npy or .parquet shards and no tables, and is not a loss store, which has a {MANIFEST}"
+            "; logs of lm-eval or Inspect must keep the names that those gave them"
         )
     from rankcore.inputs.roles import ColumnChoices
     from rankcore.inputs.table_files import read_model_files

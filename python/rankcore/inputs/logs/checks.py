@@ -17,7 +17,7 @@ class Standard:
     """The rows of a grid that each model must have, with their hashes, and each task's full size."""
 
     rows: NDArray[np.int64]
-    documents: Hashes | None
+    documents: Hashes
     prompts: Hashes | None
     sizes: dict[str, int]
     of_coreset: bool
@@ -32,8 +32,7 @@ class Standard:
                     f"{self.sizes[task]:,}: run it on the same data set"
                 )
         documents, prompts = (each[self.rows, column] for each in (grid.document_hashes, grid.prompt_hashes))
-        if self.documents is not None:
-            require_same_documents(documents, self.documents, ids, self._namer(grid, column), model.newest.harness)
+        require_same_documents(documents, self.documents, ids, self._namer(grid, column), model.newest.harness)
         if not self.allow_missing and (gaps := np.isnan(grid.values[self.rows, column])).any():
             raise ValueError(self._gap_message(grid, column, gaps, tasks, ids))
         if self.prompts is not None:

@@ -56,7 +56,8 @@ def read_logs(
         sizes = {task: each["size"] for task, each in remembered.items()}
         sizes |= dict.fromkeys(metrics, coreset.n) if coreset.example_ids is None else {}
         rows = rows_by_id("the logs", grid.ids, task_ids(*zip(*wanted, strict=True)))
-        standard = Standard(rows, coreset.document_hashes, None if any_prompts else coreset.prompt_hashes, sizes, True)
+        documents = commonest(grid.document_hashes[rows]) if coreset.document_hashes is None else coreset.document_hashes
+        standard = Standard(rows, documents, None if any_prompts else coreset.prompt_hashes, sizes, True)
     columns = _sound_columns(grid, standard, faults, left_out)
     known = ~np.isnan(grid.values[:, columns])
     own_ids = coreset is not None and not remembered
