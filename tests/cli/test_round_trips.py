@@ -19,7 +19,9 @@ pytestmark = pytest.mark.slow
 
 # Each harness takes seconds to import, so one process runs several of its command lines.
 IN_TURN = """
-import functools, importlib.metadata, json, sys
+import functools, importlib.metadata, json, os, sys
+# A harness that set out to look up a host would end here.
+sys.addaudithook(lambda event, details: event == "socket.getaddrinfo" and os._exit(99))
 if "lm-eval" in sys.argv[1]:
     # Most of a run's time goes to listing the harness's own tasks.
     from lm_eval.tasks import TaskManager

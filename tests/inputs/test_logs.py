@@ -283,6 +283,12 @@ def test_a_coreset_from_an_array_takes_doc_ids_for_its_rows(tmp_path):
         coreset.score(read_losses(tmp_path / "new"))
 
 
+def test_a_table_of_the_only_task_needs_just_the_doc_ids(tmp_path, logs):
+    coreset = rankcore.select(read_losses(logs, only_tasks="maths"), 10)
+    (tmp_path / "x.csv").write_text("doc_id,acc\n" + "".join(f"{k},{CORRECT[60 + k, 3]}\n" for k in coreset.indices))
+    assert coreset.score(tmp_path / "x.csv") == coreset.score(CORRECT[60 + coreset.indices, 3])
+
+
 def test_inspect_is_an_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "inspect_ai", None)
     (tmp_path / "run.eval").touch()

@@ -110,6 +110,13 @@ def test_files_without_ids_are_models_and_never_more_examples(tmp_path, suffix, 
         rankcore.read_losses(tmp_path, metric="acc")
 
 
+def test_a_named_metric_is_found_in_any_case_and_beside_any_other_columns(tmp_path):
+    for name in NAMES:
+        rows = LONG[LONG.model == name].drop(columns="model").assign(**{f"{name}_note": 1})
+        rows.rename(columns=str.upper).to_csv(tmp_path / f"{name}.csv", index=False)
+    assert_pivoted(rankcore.read_losses(tmp_path, metric="acc"))
+
+
 def test_numbered_shards_of_one_model_stay_shards(tmp_path):
     for part, values in enumerate(np.split(CORRECT[:, 0], 2)):
         pd.DataFrame({"acc": values}).to_parquet(tmp_path / f"part-{part}.parquet")

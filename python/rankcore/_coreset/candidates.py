@@ -106,10 +106,13 @@ def coreset_rows(coreset: Subset, source: Any, table: LossTable, name: str) -> N
     # What `iloc` leaves of a default index is the rows' numbers in the full set.
     may_number_rows = index is not None and index.name is None and ids.dtype.kind in "iu" and index.isin(ids).all()
     if coreset.example_ids is not None:
-        # In the probes' table, ids started again in each task. In a subset of it, they need not.
-        if table.tasks is not None and ":" in str(coreset.example_ids[0]):
+        # The probes' ids may bear their tasks' names, which those of a subset, or of the only task, do not need.
+        tasks = table.tasks
+        if tasks is None and coreset.task_names is not None and len(coreset.task_names) == 1:
+            tasks = np.repeat(coreset.task_names, len(ids))
+        if tasks is not None and ":" in str(coreset.example_ids[0]):
             with suppress(ValueError):
-                return rows_by_id(name, task_ids(table.tasks.tolist(), ids.tolist()), coreset.example_ids)
+                return rows_by_id(name, task_ids(tasks.tolist(), ids.tolist()), coreset.example_ids)
         try:
             return rows_by_id(name, ids, coreset.example_ids)
         except ValueError:

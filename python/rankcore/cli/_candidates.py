@@ -19,6 +19,7 @@ from rankcore._util.printing import printable
 from rankcore.inputs.containers import naming
 from rankcore.inputs.files import read_runs
 from rankcore.inputs.formats import stem_of
+from rankcore.inputs.metric_and_tasks import titled
 
 CoresetFile = Annotated[Path, Argument(metavar="CORESET", help="A file that `rankcore select` wrote.")]
 Confidence = Annotated[float, Option(help="That of the intervals and calls.")]
@@ -76,7 +77,7 @@ def _by_position(coreset: Coreset, table: LossTable) -> LossTable:
 def _names(table: LossTable, path: Path, count: int) -> list[str]:
     """A lone column that is called "correct", or by the metric, belongs to the model that the file is named for."""
     names, metric = table.probe_names, table.source.record.get("metric") if table.source else None
-    if count == 1 and (not names or names[0] == metric or is_bare_measure(names[0])):
+    if count == 1 and (not names or titled([names[0]], metric) or is_bare_measure(names[0])):
         return [stem_of(path)]
     return list(names or (f"{stem_of(path)}[{column}]" for column in range(count)))
 

@@ -22,8 +22,8 @@ def of_one_metric(table: pa.Table, choices: ColumnChoices) -> tuple[pa.Table, Co
     """
     wanted = choices.metric or (None if choices.probe_columns else choices.usual_metric)
     titles = _titles(table)
-    if wanted in titles:
-        return table, replace(choices, metric=wanted, probe_columns=[wanted])
+    if named := titled(titles, wanted):
+        return table, replace(choices, metric=wanted, probe_columns=[named])
     for column in _text_columns(table, METRIC_TITLE, choices):
         names = column.cells.unique().drop_null().to_pylist()
         if wanted in names:
@@ -33,6 +33,12 @@ def of_one_metric(table: pa.Table, choices: ColumnChoices) -> tuple[pa.Table, Co
     if choices.metric:
         raise ValueError(f"there is no metric {choices.metric[:80]!r}: choose among {listed(titles)} (--metric)")
     return table, choices
+
+
+def titled(titles: list[str], name: str | None) -> str | None:
+    """The title that is this name, or else differs from it only in case and separators."""
+    alike = (title for title in titles if name and title_words(title) == title_words(name) != "")
+    return name if name in titles else next(alike, None)
 
 
 def with_tasks(table: pa.Table, choices: ColumnChoices) -> tuple[pa.Table, ColumnChoices]:

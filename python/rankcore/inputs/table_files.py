@@ -15,6 +15,7 @@ from rankcore.inputs.columns import INDEX_TITLE, from_arrow, with_pandas_index_t
 from rankcore.inputs.containers import naming, reading, refusing_damage
 from rankcore.inputs.delimited import BLOCK_BYTES, RawTable, read_delimited
 from rankcore.inputs.formats import format_of, stem_of
+from rankcore.inputs.metric_and_tasks import titled
 from rankcore.inputs.roles import ColumnChoices, Role, role_of_title
 from rankcore.inputs.shard_folder import partitions
 from rankcore.inputs.text import open_utf8, sheet_as_csv
@@ -47,12 +48,23 @@ def read_model_files(folder: Path, paths: list[Path], choices: ColumnChoices, **
             cells = cells.append_column(title, pa.repeat(value, len(cells)))
         tables.append(cells)
         marks.add(decimal)
+    if all(titled(table.column_names, choices.metric or choices.usual_metric) for table in tables):
+        tables = _without_private_columns(tables)
     by_position = all(_have_only_values(table, choices) for table in tables)
     if by_position:
         tables = _numbered(paths, tables)
     with naming(folder):
         table = from_arrow(_stacked(paths, tables), choices, "," if "," in marks else ".")
     return replace(table, example_ids=None) if by_position else table
+
+
+def _without_private_columns(tables: list[pa.Table]) -> list[pa.Table]:
+    """Once the values are named, a column that only some files have does not matter, unless it holds ids."""
+    shared = set.intersection(*(set(table.column_names) for table in tables))
+    return [
+        table.select([at for at, title in enumerate(table.column_names) if title in shared or role_of_title(title)])
+        for table in tables
+    ]
 
 
 def _have_only_values(table: pa.Table, choices: ColumnChoices) -> bool:

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.source import UNKNOWN, Hashes, require_same_documents, require_same_prompts
+from rankcore._matrix.ids import rows_by_id
+from rankcore._matrix.source import UNKNOWN, Hashes, Selected, require_same_documents, require_same_prompts
 from rankcore.inputs.logs.grid import Grid
 
 
@@ -22,6 +23,24 @@ class Standard:
     sizes: dict[str, int]
     of_coreset: bool
     allow_missing: bool = False
+
+    @classmethod
+    def among(cls, grid: Grid, allow_missing: bool) -> Self:
+        """Probes must agree with most of the others."""
+        counts = Counter((log.task, log.size) for model in grid.models for log in model.logs.values())
+        sizes = {task: size for (task, size), _ in reversed(counts.most_common())}
+        return cls(np.arange(len(grid.ids)), commonest(grid.document_hashes), None, sizes, False, allow_missing)
+
+    @classmethod
+    def of(cls, coreset: Selected, grid: Grid, ids: NDArray[Any], any_prompts: bool) -> Self:
+        """`ids` are those of the coreset's examples in the grid."""
+        rows = rows_by_id("the logs", grid.ids, ids)
+        sizes = {task: each["size"] for task, each in (coreset.source or {}).get("tasks", {}).items()}
+        if coreset.example_ids is None:
+            sizes = {str(grid.tasks[0]): coreset.n}
+        documents = coreset.document_hashes
+        documents = commonest(grid.document_hashes[rows]) if documents is None else documents
+        return cls(rows, documents, None if any_prompts else coreset.prompt_hashes, sizes, True)
 
     def check(self, grid: Grid, column: int) -> None:
         model, tasks, ids = grid.models[column], grid.tasks[self.rows], grid.ids[self.rows]

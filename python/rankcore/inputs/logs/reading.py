@@ -1,6 +1,5 @@
 """From the paths of logs to a loss table."""
 
-from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -9,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from rankcore._matrix.ids import rows_by_id
 from rankcore._matrix.source import Selected, Source
 from rankcore._matrix.table import LossTable
 from rankcore._util.cores import requested_threads, usable_cores
@@ -48,18 +46,12 @@ def read_logs(
     wanted = ids_in_harness(coreset, logs[0].harness, metrics) if coreset else []
     grid = Grid.of(models_of(logs), results, wanted)
     if coreset is None:
-        sizes = {task: size for (task, size), _ in Counter((log.task, log.size) for log in logs).most_common()[::-1]}
-        standard = Standard(
-            np.arange(len(grid.ids)), commonest(grid.document_hashes), None, sizes, False, allow_missing
-        )
+        standard = Standard.among(grid, allow_missing)
     else:
-        sizes = {task: each["size"] for task, each in remembered.items()}
-        sizes |= dict.fromkeys(metrics, coreset.n) if coreset.example_ids is None else {}
-        rows = rows_by_id("the logs", grid.ids, task_ids(*zip(*wanted, strict=True)))
-        documents = commonest(grid.document_hashes[rows]) if coreset.document_hashes is None else coreset.document_hashes
-        standard = Standard(rows, documents, None if any_prompts else coreset.prompt_hashes, sizes, True)
+        standard = Standard.of(coreset, grid, task_ids(*zip(*wanted, strict=True)), any_prompts)
     columns = _sound_columns(grid, standard, faults, left_out)
     known = ~np.isnan(grid.values[:, columns])
+    # A coreset from a table or an array has ids of its own, under which only its rows can stand.
     own_ids = coreset is not None and not remembered
     grid = grid.part(standard.rows if own_ids else known.all(1) if coreset else known.any(1), columns)
 
