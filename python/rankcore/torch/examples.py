@@ -1,6 +1,6 @@
 """Reading a dataset so that row i is example i, with the same augmentation each time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ from rankcore._util.arguments import seed_number, whole_number
 from rankcore.torch.batches import fingerprint, labels_of, leaves
 from rankcore.torch.digests import digest_examples, digest_rows
 from rankcore.torch.randomness import generators_restored, next_draws, seed_host
+from rankcore.torch.sequences import collated
 
 BATCH_SIZE = 256
 FINGERPRINT_ROWS = 64
@@ -40,6 +41,11 @@ class Examples:
             raise TypeError(f"dataset must be a Dataset with a length or a DataLoader, not {type(source).__name__}")
         if isinstance(source, tuple) and source and all(isinstance(part, torch.Tensor) for part in source):
             raise TypeError("dataset is a tuple of tensors: pass TensorDataset(inputs, targets)")
+        if isinstance(self.dataset, Mapping) and isinstance(next(iter(self.dataset), None), str):
+            raise TypeError(
+                f"dataset holds {list(self.dataset)[:5]} in place of examples: pass one split, or make a table of "
+                "columns into a dataset with datasets.Dataset.from_dict"
+            )
         if not len(self):
             raise ValueError("dataset is empty")
         usual_size = BATCH_SIZE if loader is None else _batch_size_of(loader)
@@ -66,7 +72,7 @@ class Examples:
             return batch, digest_rows(batch) if digesting else None
         examples = self._decoded(rows)
         digests = self._digests_of(examples, rows) if digesting else None
-        return self._collate(examples), digests
+        return (collated if self._collate is data.default_collate else self._collate)(examples), digests
 
     def batches(self, rows: Sequence[int]) -> Iterator[tuple[Sequence[int], Any]]:
         """Each run of `rows`, with its batch."""
@@ -94,7 +100,7 @@ class Examples:
             rows = range(len(self))
             every = (read_batch(self.dataset, rows[start : start + BATCH_SIZE]) for start in rows[::BATCH_SIZE])
             return fingerprint(every), labels_of(read_batch(self.dataset, [0])) is not None
-        sample = [batch for batch, _ in self._read([row] for row in self._spaced(FINGERPRINT_ROWS))]
+        sample = [batch for batch, _ in self._read([row] for row in self.spaced(FINGERPRINT_ROWS))]
         return fingerprint([sample, *_lists(self.dataset)]), labels_of(sample[0]) is not None
 
     def _read(self, runs: Iterable[Sequence[int]], digesting: bool = False) -> Iterable[Any]:
@@ -111,7 +117,7 @@ class Examples:
             **self._settings,
         )
 
-    def _spaced(self, count: int) -> list[int]:
+    def spaced(self, count: int) -> list[int]:
         return [int(row) for row in np.linspace(0, len(self) - 1, min(len(self), count))]
 
     def _decoded(self, rows: Sequence[int]) -> Any:
@@ -145,7 +151,7 @@ class Examples:
 
     def _refuse_reordering(self) -> None:
         """Collating a few examples backwards must reverse the batch, which sorting by length does not."""
-        rows = self._spaced(8)
+        rows = self.spaced(8)
         with generators_restored():
             both = [batch for batch, _ in self._read([rows, rows[::-1]])]
         follows = reorders = False

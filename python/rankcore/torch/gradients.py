@@ -12,8 +12,9 @@ from rankcore._util.progress import Progress
 from rankcore.torch.batches import placed
 from rankcore.torch.borrowing import borrowed, check_model
 from rankcore.torch.examples import DatasetOrLoader, Examples
+from rankcore.torch.losses import class_numbers
 from rankcore.torch.randomness import generators_restored
-from rankcore.torch.scoring import Device, class_numbers, usable
+from rankcore.torch.scoring import Device, usable
 from rankcore.torch.sources import Models, built, named_sources
 
 

@@ -1,6 +1,7 @@
 """Turning modules, factories and checkpoints into named probes, each built when it is needed."""
 
 import copy
+import functools
 import inspect
 import os
 from collections import Counter
@@ -15,6 +16,7 @@ from torch import nn
 from rankcore._util.atomic import PathLike
 from rankcore.inputs.containers import refusing_damage
 from rankcore.torch.borrowing import tensors_of
+from rankcore.torch.pretrained import check_folder, load_folder
 from rankcore.torch.randomness import seed_generators
 
 Build = Callable[[], nn.Module] | nn.Module
@@ -126,8 +128,14 @@ def _drained(entries: Iterator[list[Any]]) -> list[list[Any]]:
 
 def _source(entry: Any, build: Build | None) -> Build:
     if isinstance(entry, str | os.PathLike):
+        if Path(entry).is_dir():
+            check_folder(Path(entry))
+            return functools.partial(load_folder, Path(entry).resolve())
         if build is None:
-            raise TypeError(f"the checkpoint {entry} needs an architecture: pass build=, or Checkpoint(path, build)")
+            raise TypeError(
+                f"{entry} is no folder from save_pretrained, so it needs an architecture: pass build=, or "
+                "Checkpoint(path, build). For a model on a hub, pass a factory that loads it"
+            )
         return Checkpoint(entry, build)
     if not callable(entry):
         raise TypeError(f"a model must be a module, a factory or a checkpoint's path, not {type(entry).__name__}")
