@@ -12,12 +12,14 @@ from rankcore.torch.collect import collect_losses
 from rankcore.torch.evaluation import Evaluator, class_histogram, evaluate
 from rankcore.torch.gradients import last_layer_gradients
 from rankcore.torch.probes import Probes, train_probes
+from rankcore.torch.racing import BestSoFar, race
 from rankcore.torch.sources import Checkpoint
 from rankcore.torch.supernet import Supernet, calibration_images
 from rankcore.torch.training import Fidelity, seeded, train
 from rankcore.torch.training_batches import Resize
 
 __all__ = [
+    "BestSoFar",
     "CandidateLosses",
     "Checkpoint",
     "Evaluator",
@@ -30,6 +32,7 @@ __all__ = [
     "collect_losses",
     "evaluate",
     "last_layer_gradients",
+    "race",
     "seeded",
     "train",
     "train_probes",
