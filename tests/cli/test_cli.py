@@ -132,3 +132,5 @@ def test_demo(run):
     assert (result["probes"], result["ranked"]) == (32, 128)
     assert result["coreset"]["kendall_tau"] > result["uniform"]["kendall_tau"]
     assert f"{result['coreset']['kendall_tau']:.3f}" in run("demo")[1]
+    race = result["race"]
+    assert race["best"] == race["true_best"] and race["evaluations"] < race["full_evaluations"] / 5

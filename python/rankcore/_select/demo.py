@@ -1,4 +1,4 @@
-"""The main job on the embedded Fashion-MNIST errors."""
+"""Selecting on the embedded Fashion-MNIST errors."""
 
 from dataclasses import dataclass
 from importlib import resources
@@ -33,9 +33,12 @@ class DemoResult:
     """The mean of many samples of the same size."""
 
 
-def run_demo(size: int, seed: int) -> DemoResult:
+def embedded_errors() -> NDArray[np.uint8]:
     with resources.files("rankcore").joinpath("data/fashion_error.npz").open("rb") as file:
-        errors = np.load(file)["losses"]
+        return np.asarray(np.load(file)["losses"])
+
+
+def run_demo(errors: NDArray[np.uint8], size: int, seed: int) -> DemoResult:
     rng = np.random.default_rng(seed)
     probes, unseen = np.split(rng.permutation(errors.shape[1]), [PROBES])
     coreset = select(errors[:, probes], size, seed=seed)
