@@ -204,8 +204,18 @@ def test_memory_holds_no_matrix_of_all_pairs(name, metric):
 
 @pytest.mark.parametrize(
     "points",
-    [X, X[:1], X[:, :1], X + 1e9, X * 1e-60, np.eye(70), np.zeros((9, 2)), X / np.linalg.norm(X, axis=1)[:, None]],
-    ids=["clusters", "one", "line", "far", "tiny", "tied", "equal", "sphere"],
+    [
+        X,
+        X[:1],
+        X[:, :1],
+        X + 1e9,
+        np.column_stack([X, np.full(len(X), 1e40)]),
+        X * 1e-60,
+        np.eye(70),
+        np.zeros((9, 2)),
+        X / np.linalg.norm(X, axis=1)[:, None],
+    ],
+    ids=["clusters", "one", "line", "far", "offset", "tiny", "tied", "equal", "sphere"],
 )
 def test_the_diameter_is_exact(points):
     assert squared_diameter(points, 2) == pytest.approx(cdist(points, points, "sqeuclidean").max(), rel=1e-13, abs=0)
@@ -232,6 +242,7 @@ def test_layout_and_scale_do_not_change_the_picks():
     [
         ({"metric": "precomputed"}, X, "must be square"),
         ({"metric": "precomputed"}, COSINES - 0.5, "negative and positive"),
+        ({"metric": "precomputed"}, -COSINES, "no row has any gain"),
         ({}, scipy.sparse.csr_matrix(X), "dense features"),
         ({}, np.where(X[7, 2] == X, np.nan, X), "row 7, column 2"),
         ({}, X * 1e200, "too large"),

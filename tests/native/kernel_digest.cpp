@@ -8,6 +8,8 @@
 #include "cpu/balanced_sample.hpp"
 #include "cpu/dispatch.hpp"
 #include "cpu/forward_selection.hpp"
+#include "cpu/greedy/graph_scorers.hpp"
+#include "cpu/greedy/mixture.hpp"
 #include "cpu/greedy/search.hpp"
 #include "cpu/passes.hpp"
 #include "cpu/subspace.hpp"
@@ -72,6 +74,42 @@ void digest_greedy(const Context& context, const Matrix& matrix, Digest& digest)
   }
 }
 
+// Enough points that several threads share one row, and a last group of panels that is not full.
+void digest_graphs(const Context& context, bool unit_vectors, Digest& digest) {
+  constexpr int64_t kPoints = 2100, kPadded = 2112;
+  constexpr int kDimensions = 67;
+  std::vector<double> cells(kPoints * kDimensions), lengths(kPoints), caps(kPoints, unit_vectors ? 0.01 : 1.5);
+  std::vector<float> panels(kPadded * kDimensions);
+  for (int64_t point = 0; point < kPoints; ++point) {
+    for (int dimension = 0; dimension < kDimensions; ++dimension) {
+      const int64_t at = point * kDimensions + dimension;
+      cells[at] = (row_draw(3, at) - 0.5) / 5;
+      lengths[point] += cells[at] * cells[at];
+      panels[(point / kPanelPoints * kDimensions + dimension) * kPanelPoints + point % kPanelPoints] = cells[at];
+    }
+  }
+  const Matrix exact{
+      reinterpret_cast<const char*>(cells.data()), Dtype::f64, kPoints, kDimensions, 1, kDimensions * 8, 8, 0};
+  // No product shows the similarity of these short vectors to themselves, so they count as having no length.
+  if (unit_vectors) lengths.assign(kPoints, 0);
+  const auto matrix = [&] {
+    return Similarities::of_points(context, {exact, unit_vectors, 1, panels.data(), lengths.data(), 1});
+  };
+  std::vector<WeightedScorer> parts;
+  parts.push_back({coverage_scorer(matrix(), nullptr, {}), 1});
+  parts.push_back({coverage_scorer(matrix(), caps.data(), {}), 0.5});
+  parts.push_back({cut_scorer(matrix(), caps.data()), 0.1});
+  parts.push_back({coverage_scorer(Similarities::dense(context, exact), nullptr, {}), 2});
+  const auto scorer = mixture_scorer(std::move(parts));
+  Subset subset = scorer->load(std::vector<double>(scorer->totals()).data(), 0);
+  const auto excluded = std::make_unique<bool[]>(kPoints);
+  for (int64_t point = 0; point < kPoints; ++point) excluded[point] = point % 140 != 139;
+  Search search{context, *scorer, subset, nullptr, 3, {false, 0}, excluded.get()};
+  queued_greedy(search, {true, std::nullopt});
+  digest.add_all(search.picks.rows);
+  digest.add_all(search.picks.gains);
+}
+
 template <class Stored, class Make>
 void digest_dtype(const Context& context, Dtype dtype, double scale, Digest& digest, Make make) {
   constexpr int64_t kRows = 4203, kSize = sizeof(Stored);
@@ -98,6 +136,8 @@ int main() {
     digest_dtype<double>(context, Dtype::f64, 0.125, digest, [](double u) { return 8 * u; });
     digest_dtype<uint8_t>(context, Dtype::u8, 0.5, digest, [](double u) { return u < 0.3; });
     digest_dtype<uint16_t>(context, Dtype::f16, 1, digest, [](double u) { return static_cast<uint16_t>(u * 0x3C00); });
+
+    for (const bool unit_vectors : {false, true}) digest_graphs(context, unit_vectors, digest);
 
     std::vector<float> features(5000 * 11);
     for (size_t k = 0; k < features.size(); ++k) features[k] = static_cast<float>(row_draw(2, k) - 0.4);

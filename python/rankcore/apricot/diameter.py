@@ -20,7 +20,10 @@ def squared_diameter(points: NDArray[Any], threads: int) -> float:
     """The points are grouped around pivots. Only those far enough from a group's centre can be far from its members."""
     search = _Search(points)
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(search.scan_group, range(len(search.starts) - 1)))
+        try:
+            list(pool.map(search.scan_group, range(len(search.starts) - 1)))
+        finally:
+            search.stopped = True  # After Ctrl-C, the pool waits for the groups that have begun.
     return max(search.found)
 
 
@@ -30,6 +33,7 @@ class _Search:
     def __init__(self, points: NDArray[Any]) -> None:
         self.points, view = points, MatrixView(points)
         centre, self.scale = centred(points)
+        self.stopped = False
         blocks = view.blocks(len(points), PRODUCT_CELLS)
 
         def single(rows: Any) -> Floats:
@@ -67,6 +71,8 @@ class _Search:
     def _scan(self, ring: NDArray[np.intp], others: NDArray[np.intp]) -> None:
         doubled, step = -2 * self.singles[ring], PRODUCT_CELLS // max(len(ring), self.points.shape[1]) + 1
         for start in range(0, len(others), step):
+            if self.stopped:
+                return
             part = others[start : start + step]
             distances = self.singles[part] @ doubled.T
             distances += self.lengths[part, None]

@@ -33,12 +33,14 @@ def max_coverage(request: Request, threshold: float) -> Function:
     features = request.data.stored()
     scale = working_scale(features.high) if request.rescale else 1.0
     return Function(
-        _sum_of_terms(request, Concave("cap", threshold * scale), scale), features.rows(scale), True, "lazy"
+        _sum_of_terms(request, Concave("cap", threshold * scale), scale), features.leanest_rows(scale), True, "lazy"
     )
 
 
 def facility_location(request: Request) -> Function:
     data = _similarities(request)
+    if data.low < 0:
+        raise ValueError("with negative similarities no row has any gain: subtract the smallest from all of them")
     objective = GraphObjective("facility", data.columns, None, data.cover_unit)
     return _on_graph(request, BaseTally(objective, data.kernels), data, True, "queue")
 

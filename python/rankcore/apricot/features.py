@@ -13,8 +13,9 @@ from rankcore._kernels.engine.rows import DenseRows, Rows, SparseRows, require_f
 from rankcore._kernels.summary import finite_summary
 from rankcore._matrix.arrays import numbers
 from rankcore._matrix.device_array import DeviceArray
-from rankcore._matrix.view import MatrixView
+from rankcore._matrix.view import SMALL_SAMPLE, MatrixView
 
+SPARSE_SHARE = 0.05
 Place = Callable[[MatrixView], tuple[MatrixView, Kernels]]
 
 
@@ -99,6 +100,17 @@ class Features(Data):
             return DenseRows(self.data, scale)
         values = self.data.data if scale == 1 else self.data.data * scale
         return SparseRows(values, np.asarray(self.data.indices, np.int32), self.data.indptr.astype(np.int64))
+
+    def leanest_rows(self, scale: float) -> Rows:
+        """Sparse rows also for a dense matrix that is mostly zeros."""
+        view = MatrixView(self.data)
+        if self.sparse or np.mean(self.data[view.spaced_rows(SMALL_SAMPLE)] != 0) > SPARSE_SHARE:
+            return self.rows(scale)
+        blocks = view.blocks(self.count)
+        cells = np.concatenate([np.flatnonzero(self.data[rows] != 0) + rows.start * self.columns for rows in blocks])
+        rows, columns = np.divmod(cells, self.columns)
+        starts = np.searchsorted(rows, np.arange(self.count + 1))
+        return SparseRows(self.data[rows, columns].astype(np.float64) * scale, columns.astype(np.int32), starts)
 
     def row_sums(self) -> NDArray[np.float64]:
         return np.asarray(self.data.sum(axis=1, dtype=np.float64)).ravel()

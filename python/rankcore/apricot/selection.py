@@ -86,7 +86,7 @@ class Maximizer(Selector):
         self._check_arguments()
         optimizer = as_optimizer(self.optimizer, self.optimizer_kwds or {}, self.random_state)
         with Progress(bool(self.verbose)) as bar:
-            features = self._open(X, bar, optimizer._runs_on_gpu() and sample_cost is None)
+            features = self._open_features(X, bar, optimizer._runs_on_gpu() and sample_cost is None)
             costs, (initial, examples) = _costs(sample_cost, features.count), self._initial_rows(features)
             if costs is None and self.n_samples > (free := features.count - len(initial)):
                 raise ValueError(f"n_samples is {self.n_samples:,}, but only {free:,} rows can be chosen")
@@ -96,7 +96,7 @@ class Maximizer(Selector):
             data = similarities(features, self.metric, self.n_neighbors, threads)
             lazily = not isinstance(optimizer, NaiveGreedy | StochasticGreedy)
             request = Request(data, self.n_samples, initial, examples, self._on_pairs(), lazily)
-            picks = self._select(optimizer, request, features, costs)
+            picks = self._pick_rows(optimizer, request, features, costs)
         return self._publish(picks, features.data[picks.rows], features.count, None)
 
     def partial_fit(
@@ -122,7 +122,7 @@ class Maximizer(Selector):
         if not isinstance(sieve, SieveGreedy) or isinstance(self.optimizer, str):
             sieve = SieveGreedy(**self.optimizer_kwds or {}) if self._suits_the_sieve() else SieveGreedy()
         with Progress(bool(self.verbose)) as bar:
-            features = self._open(X, bar, False)
+            features = self._open_features(X, bar, False)
             return self._feed(self._stream or self._new_stream(sieve), features, _costs(sample_cost, features.count))
 
     def _check_arguments(self) -> None:
@@ -148,14 +148,14 @@ class Maximizer(Selector):
     def _has_gpu_kernels(self) -> bool:
         return False
 
-    def _function(self, request: Request) -> Function:
+    def _build_function(self, request: Request) -> Function:
         if not self._runs_hooks():
             return self._engine_function(request)
         twin = copy.copy(self)
         twin._X = None
         return hooked_function(twin, request)
 
-    def _open(self, X: Any, bar: Progress, may_use_gpu: bool) -> Features:
+    def _open_features(self, X: Any, bar: Progress, may_use_gpu: bool) -> Features:
         placement = Placement(X, self.backend, self.device, thread_count(self.n_jobs))
         has_kernels = may_use_gpu and self._has_gpu_kernels() and not self._runs_hooks()
 
@@ -178,22 +178,24 @@ class Maximizer(Selector):
             raise ValueError(f"initial_subset has {examples.columns} columns, and X has {features.columns}")
         return NO_PICKS.rows, examples
 
-    def _select(
+    def _pick_rows(
         self, optimizer: BaseOptimizer, request: Request, features: Features, costs: NDArray[np.float64] | None
     ) -> Picks:
         if isinstance(optimizer, SieveGreedy):
             if (sieves := self._new_stream(optimizer).sieves) is not None:
                 request.data.cover_unit = 1 / request.data.columns
-                return sieves.fed(Problem(self._function, request, costs), np.arange(features.count), False).best()
+                return sieves.fed(
+                    Problem(self._build_function, request, costs), np.arange(features.count), False
+                ).best()
             optimizer = LazyGreedy()
         if not (self._runs_hooks() or optimizer._is_custom()):
-            problem = Problem(self._function, request, costs)
+            problem = Problem(self._build_function, request, costs)
             optimizer._run(problem, self.n_samples)
             return problem.picks
 
         # Users' methods run on this very object, so that what they store in it is there afterwards.
         def build(part: Request) -> Function:
-            return hooked_function(self, part) if part is request else self._function(part)
+            return hooked_function(self, part) if part is request else self._build_function(part)
 
         before = self.initial_subset, self.ranking, self.gains, self._chosen_rows
         try:
@@ -238,7 +240,7 @@ class Maximizer(Selector):
         data, after = self._stream_data(stream, rows, batch)
         places = np.searchsorted(rows.names, stream.initial)
         request = Request(data, self.n_samples, places, compiled=stream.compiled)
-        problem = Problem(self._function, request, None if (rows.costs == 1).all() else rows.costs)
+        problem = Problem(self._build_function, request, None if (rows.costs == 1).all() else rows.costs)
         if stream.sieves is None:
             problem.maximize(problem.function.lazy if self._trusts_old_gains() else "naive", self.n_samples)
             picks = problem.picks._replace(rows=rows.names[problem.picks.rows])

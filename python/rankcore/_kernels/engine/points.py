@@ -44,7 +44,7 @@ def centred(points: NDArray[Any]) -> tuple[NDArray[np.float64], float]:
     """
     sample = points[MatrixView(points).spaced_rows(SMALL_SAMPLE)]
     centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
-    extent = float(points.max()) - float(points.min())
+    extent = float(np.subtract(points.max(0), points.min(0), dtype=np.float64).max())
     return centre, math.ldexp(1, min(-math.frexp(extent)[1], 500))
 
 

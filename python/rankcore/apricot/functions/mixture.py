@@ -93,7 +93,9 @@ class MixtureSelection(BaseSelection):
         return annotation("weights", given, len(self.functions), "functions").astype(np.float64)
 
     def _engine_function(self, request: Request) -> Function:
-        return engine_functions.mixture(request, [each._function(request) for each in self.functions], self._weights())
+        return engine_functions.mixture(
+            request, [each._build_function(request) for each in self.functions], self._weights()
+        )
 
     def _on_pairs(self) -> bool:
         return self.metric != "ignore" or any(each._on_pairs() for each in self.functions)
