@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 import rankcore
+import rankcore.apricot
 from rankcore import bench
-from rankcore.bench import Case, Measurement, measure, synthetic
+from rankcore.bench import Case, Measurement, measure, synthetic, worker
 from rankcore.bench.adapters import Submodlib
-from rankcore.bench.selector import default_selectors, parse
+from rankcore.bench.functions import FUNCTIONS as FUNCTIONS_OF_SUBSETS
+from rankcore.bench.selector import default_selectors, parse, reason_to_skip
 from rankcore.bench.votes import split_value, vote_features
 from rankcore.bench.worker import chosen_rows
 from rankcore.cli import main
@@ -141,6 +143,34 @@ def test_bad_indices_are_refused(result):
         chosen_rows(result, CASE)
 
 
+@pytest.mark.parametrize("function", list(FUNCTIONS_OF_SUBSETS)[1:])
+def test_every_function_runs_on_the_rows_themselves(function):
+    data = {"max-coverage": "sets", "custom": "continuous"}.get(function, "clusters")
+    case = Case(90, 40, 6, data=data, function=function)
+    drop_in = next(worker.run("drop-in", case, 1))
+    direct = FUNCTIONS_OF_SUBSETS[function].selector(rankcore.apricot, 6).fit(case.losses())
+    assert (drop_in["picked"], drop_in["objective"]) == (6, pytest.approx(direct.gains.sum()))
+
+
+@pytest.mark.slow
+def test_command_with_another_function(run):
+    pytest.importorskip("submodlib")
+    status, out, _ = run("--function graph-cut --data clusters -n 200 -m 5 --repeats 1 --json")
+    rows = {row["selector"]: row for row in json.loads(out)["measurements"]}
+    assert (status, list(rows)) == (0, ["drop-in", "apricot", "submodlib"])
+    assert {(row["function"], row["picked"]) for row in rows.values()} == {("graph-cut", 5)}
+    assert rows["drop-in"]["objective"] == pytest.approx(rows["apricot"]["objective"])
+
+
+@pytest.mark.parametrize(
+    ("selector", "function", "reason"),
+    [("uniform", "mixture", "take a function"), ("drop-in", "mixture", None), ("apricot", "graph-cut", "similarities")],
+)
+def test_who_is_skipped_for_a_function(selector, function, reason):
+    found = reason_to_skip(selector, Case(10**6, 16, 10, function=function))
+    assert found is None if reason is None else reason in found
+
+
 def test_peer_is_skipped_with_the_reason(monkeypatch):
     monkeypatch.setattr(Submodlib, "module", "no_such_peer")
     assert "pip install submodlib-py" in measure("submodlib", CASE).reason
@@ -187,7 +217,8 @@ def test_plot_names_each_selector_and_axis(status):
         ("-n 10 -m 11", "size must be"),
         ("--repeats 0", "repeats must be"),
         ("--time-limit nan", "time_limit must be"),
-        ("--data binar", "continuous, binary or a file"),
+        ("--data binar", "continuous, binary, clusters, sets or a file"),
+        ("--function cover", "function must be one of"),
         ("--data nan.npy", "row 1, column 0"),
         ("--data nan.npy -n 9", "has only 3 examples"),
         ("--data losses.csv --output losses.csv", "overwrite the input"),

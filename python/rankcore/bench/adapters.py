@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 import rankcore
 from rankcore.bench.case import Case
+from rankcore.bench.functions import FUNCTIONS, ON_VOTES
 from rankcore.bench.votes import vote_features
 
 
@@ -20,6 +22,7 @@ class Adapter:
     """The constructor imports and compiles, `prepare` builds the input, and only `select` is timed."""
 
     setup_seconds: float | None = None
+    total_gain: float | None = None
 
     def prepare(self, losses: NDArray[Any]) -> Any:
         return losses
@@ -55,17 +58,21 @@ class FunctionAdapter(Adapter):
 
 
 class FeatureAdapter(Adapter):
-    """Runs on the matrix of votes, and needs about `bytes_per_vote` of memory for each of its cells."""
+    """Maximises the case's function. It needs about this much memory for each vote, or each pair of rows."""
 
     module: str
     package: str
-    bytes_per_vote = 10
+    bytes_per_vote, bytes_per_pair = 10, 0
+
+    @classmethod
+    def has(cls, function: str) -> bool:
+        return True
 
     def __init__(self, case: Case, options: dict[str, Any]) -> None:
         self.case, self.options, self.library = case, options, importlib.import_module(self.module)
 
     def prepare(self, losses: NDArray[Any]) -> Any:
-        return vote_features(losses)
+        return vote_features(losses) if self.case.function == ON_VOTES else losses.astype(np.float64)
 
 
 class DropIn(FeatureAdapter):
@@ -79,28 +86,41 @@ class DropIn(FeatureAdapter):
         self.warm_up()
 
     def warm_up(self) -> None:
-        self.library.FeatureBasedSelection(2, **self.options).fit(np.eye(64, 4) + 1)
+        self._fit(2, np.eye(64, 4) + np.arange(1, 5))
 
     def select(self, features: NDArray[np.float64]) -> Any:
-        return self.library.FeatureBasedSelection(self.case.size, **self.options).fit(features).ranking
+        selector = self._fit(self.case.size, features)
+        self.total_gain = float(selector.gains.sum())
+        return selector.ranking
+
+    def _fit(self, size: int, features: NDArray[np.float64]) -> Any:
+        return FUNCTIONS[self.case.function].selector(self.library, size, **self.options).fit(features)
 
 
 class Apricot(DropIn):
     module, package = "apricot", "apricot-select"
+    bytes_per_pair = 9
 
     def warm_up(self) -> None:
         # Each fit calls these two to compile its kernels anew. With a cache, only the first fit does.
-        kernels = importlib.import_module("apricot.functions.featureBased")
-        for name in ("calculate_gains", "calculate_gains_sieve"):
-            setattr(kernels, name, functools.cache(getattr(kernels, name)))
+        for module in ("featureBased", "facilityLocation", "graphCut", "maxCoverage"):
+            kernels = importlib.import_module(f"apricot.functions.{module}")
+            for name in {"calculate_gains", "calculate_gains_sieve"} & vars(kernels).keys():
+                setattr(kernels, name, functools.cache(getattr(kernels, name)))
         super().warm_up()
 
 
 class Submodlib(FeatureAdapter):
     module, package = "submodlib", "submodlib-py"
-    bytes_per_vote = 130
+    bytes_per_vote, bytes_per_pair = 130, 55
+
+    @classmethod
+    def has(cls, function: str) -> bool:
+        return function == ON_VOTES or FUNCTIONS[function].in_submodlib is not None
 
     def prepare(self, losses: NDArray[Any]) -> Any:
+        if (build := FUNCTIONS[self.case.function].in_submodlib) is not None:
+            return self._timed(functools.partial(build, self.library, super().prepare(losses)))
         # submodlib maps each feature onto [0, 1]. A row of zeros, whose gain is then the lowest, keeps it from
         # shifting one, and a weight of sqrt(maximum) undoes the scaling.
         features = vote_features(losses)
@@ -108,10 +128,15 @@ class Submodlib(FeatureAdapter):
             features = np.pad(features, ((0, 1), (0, 0)))
         weights = np.sqrt(features.max(0)).tolist()
         mode = importlib.import_module("submodlib_cpp").FeatureBased.squareRoot
-        start = time.perf_counter()
-        function = self.library.FeatureBasedFunction(
-            len(features), features, len(weights), sparse=False, featureWeights=weights, mode=mode
+        return self._timed(
+            lambda: self.library.FeatureBasedFunction(
+                len(features), features, len(weights), sparse=False, featureWeights=weights, mode=mode
+            )
         )
+
+    def _timed(self, construct: Callable[[], Any]) -> Any:
+        start = time.perf_counter()
+        function = construct()
         self.setup_seconds = time.perf_counter() - start
         return function
 

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from rankcore._kernels.backends import MAX_THREADS, cpu_kernels
 from rankcore._kernels.summary import finite_summary
 from rankcore._matrix.arranging import MAX_PROBES, arrange
-from rankcore._util.arguments import whole_number
+from rankcore._util.arguments import one_of, whole_number
 from rankcore._util.atomic import PathLike
+from rankcore.bench.functions import FUNCTIONS, ON_VOTES
 from rankcore.bench.synthetic import GENERATORS
 from rankcore.inputs.files import read_losses
 
@@ -28,8 +29,12 @@ class Case:
         probes: The number of columns. Of a file, the first are used.
         size: How many examples to pick.
         threads: How many threads a selector may use.
-        data: "continuous" or "binary" for synthetic losses, or the path of a file.
+        data: "continuous" or "binary" for synthetic losses, "clusters" for points, "sets" for sparse 0/1 rows, or
+            the path of a file.
         seed: The seed of the synthetic losses and of the selector.
+        function: What the drop-in and its peers maximise: "feature-based" on the losses' votes, or on the rows
+            themselves "facility-location", "graph-cut", "saturated-coverage", "sum-redundancy", "max-coverage",
+            "mixture" or "custom".
     """
 
     examples: int
@@ -38,6 +43,7 @@ class Case:
     threads: int = 1
     data: str = "continuous"
     seed: int = 0
+    function: str = ON_VOTES
 
     def __post_init__(self) -> None:
         for name, low, high in (
@@ -49,9 +55,11 @@ class Case:
         ):
             object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))
         object.__setattr__(self, "data", os.fspath(self.data))
+        one_of("function", self.function, FUNCTIONS)
 
     def __str__(self) -> str:
-        return f"n={self.examples:,} M={self.probes} m={self.size:,} threads={self.threads}"
+        sizes = f"n={self.examples:,} M={self.probes} m={self.size:,} threads={self.threads}"
+        return sizes if self.function == ON_VOTES else f"{self.function} {sizes}"
 
     def losses(self) -> NDArray[Any]:
         """Generate or read the case's data.
@@ -73,6 +81,7 @@ def grid(
     *,
     data: PathLike = "continuous",
     seed: int = 0,
+    functions: Sequence[str] | None = None,
 ) -> list[Case]:
     """Make a case of every combination.
 
@@ -81,8 +90,10 @@ def grid(
         probes: The numbers of columns. By default all of a file, or 12.
         sizes: The numbers of examples to pick. By default 100.
         threads: The numbers of threads. By default 1.
-        data: "continuous" or "binary" for synthetic losses, or the path of a file.
+        data: "continuous" or "binary" for synthetic losses, "clusters" for points, "sets" for sparse 0/1 rows, or
+            the path of a file.
         seed: The seed of every case.
+        functions: The functions, as for `Case`. By default "feature-based".
 
     Returns:
         The cases, for `sweep`.
@@ -99,7 +110,8 @@ def grid(
         rows, columns = _read(data, max(examples or [0]), max(probes or [0])).shape
         examples, probes = examples or (rows,), probes or (columns,)
     axes = examples, probes, sizes or (min(100, *examples),), threads or (1,)
-    return [Case(n, M, m, t, data, seed) for n, M, m, t in itertools.product(*map(dict.fromkeys, axes))]
+    shapes = list(itertools.product(*map(dict.fromkeys, axes)))
+    return [Case(n, M, m, t, data, seed, f) for f in dict.fromkeys(functions or [ON_VOTES]) for n, M, m, t in shapes]
 
 
 def _read(path: str, examples: int, probes: int) -> NDArray[Any]:

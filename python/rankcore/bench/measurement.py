@@ -18,7 +18,8 @@ class Measurement:
         setup_seconds: The time of submodlib's construction, which is not part of `seconds`.
         evaluations: How many marginal gains were computed.
         peak_bytes: The peak resident memory of the first run, beyond the losses and the libraries. It needs Linux.
-        objective: The value of `split` with the square root, over all pairs, on the chosen rows.
+        objective: The value of `split` with the square root, over all pairs, on the chosen rows. For another
+            function it is the sum of the gains that apricot or the drop-in reports.
         picked: How many rows were chosen.
         repeats: How many runs ended within the time limit.
         reason: Why the status is not "ok".

@@ -23,13 +23,13 @@ def plot(measurements: Sequence[Measurement], path: PathLike) -> None:
     """Draw a row of panels for each of n, M, m and threads that varies, with the others at their first values.
 
     Args:
-        measurements: The results of `sweep`, all with the same data and seed.
+        measurements: The results of `sweep`, all with the same data, seed and function.
         path: The .png, .svg or .pdf file to write.
     """
     kind = check_plot(path)
     cases = [each.case for each in measurements]
-    if len({(case.data, case.seed) for case in cases}) != 1:
-        raise ValueError("a plot needs measurements, all with the same data and seed")
+    if len({(case.data, case.seed, case.function) for case in cases}) != 1:
+        raise ValueError("a plot needs measurements, all with the same data, seed and function")
     varied = [axis for axis in AXES if len({getattr(case, axis) for case in cases}) > 1] or ["examples"]
     selectors = list(dict.fromkeys(each.selector for each in measurements))
     figure = extras.require("matplotlib.figure", extra="plot").Figure(

@@ -80,7 +80,7 @@ def sweep(
     from rich.console import Console
     from rich.progress import track
 
-    selectors = list(dict.fromkeys(selectors or default_selectors()))
+    selectors = list(dict.fromkeys(selectors or default_selectors({case.function for case in cases})))
     for selector in selectors:
         parse(selector)
     console = Console(stderr=True)

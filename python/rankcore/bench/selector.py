@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,16 @@ from rankcore._util.arguments import option_value
 from rankcore._util.memory import available_bytes
 from rankcore.bench.adapters import ON_FEATURES
 from rankcore.bench.case import Case
+from rankcore.bench.functions import FUNCTIONS, ON_VOTES
 
 # The problem that the peers solve.
 SPLIT = {"objective": "split", "concave": "sqrt", "pairs": "all", "pair_weights": "uniform", "optimizer": "lazy"}
 NAMES = (*METHODS, "greedy-split", *ON_FEATURES)
 
 
-def default_selectors() -> list[str]:
-    return ["quadrature", "greedy-split", *filter(_installed, ON_FEATURES)]
+def default_selectors(functions: Collection[str] = (ON_VOTES,)) -> list[str]:
+    libraries = [name for name in ON_FEATURES if _installed(name) and any(map(ON_FEATURES[name].has, functions))]
+    return ["quadrature", "greedy-split", *libraries] if ON_VOTES in functions else libraries
 
 
 def parse(selector: str) -> tuple[str, dict[str, Any]]:
@@ -46,13 +49,20 @@ def parse(selector: str) -> tuple[str, dict[str, Any]]:
 
 def reason_to_skip(name: str, case: Case) -> str | None:
     if name not in ON_FEATURES:
-        return None
+        return None if case.function == ON_VOTES else f"only {', '.join(ON_FEATURES)} take a function"
+    adapter = ON_FEATURES[name]
     if not _installed(name):
-        return f"not installed: run `pip install {ON_FEATURES[name].package}`"
-    needed = case.examples * case.probes * (case.probes - 1) * ON_FEATURES[name].bytes_per_vote
+        return f"not installed: run `pip install {adapter.package}`"
+    if not adapter.has(case.function):
+        return f"it has no {case.function} function"
+    if FUNCTIONS[case.function].on_pairs:
+        stored, needed = "similarities", case.examples**2 * adapter.bytes_per_pair
+    else:
+        columns = case.probes * (case.probes - 1) if case.function == ON_VOTES else case.probes
+        stored, needed = "features", case.examples * columns * adapter.bytes_per_vote
     available = available_bytes()
     if available is not None and needed > available:
-        return f"its features need about {needed / 2**30:,.1f} GiB, and {available / 2**30:,.1f} GiB is available"
+        return f"its {stored} need about {needed / 2**30:,.1f} GiB, and {available / 2**30:,.1f} GiB is available"
     return None
 
 

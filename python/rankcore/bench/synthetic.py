@@ -1,4 +1,4 @@
-"""Seeded loss matrices from a small item-response model."""
+"""Seeded loss matrices from a small item-response model, and other data for the drop-in."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +20,22 @@ def cross_entropies(n: int, probes: int, seed: int = 0) -> NDArray[np.float32]:
 
 def errors(n: int, probes: int, seed: int = 0) -> NDArray[np.uint8]:
     return _generate(n, probes, seed, np.uint8, lambda losses: losses > np.log(2))
+
+
+def clusters(n: int, dimensions: int, seed: int = 0) -> NDArray[np.float32]:
+    """Points in 50 Gaussian clusters, whose centres spread twice as widely as their members."""
+    rng = np.random.default_rng(seed)
+    centres, points = (
+        2 * rng.standard_normal((50, dimensions), np.float32),
+        rng.standard_normal((n, dimensions), np.float32),
+    )
+    points += centres[rng.integers(len(centres), size=n)]
+    return points
+
+
+def sets(n: int, columns: int, seed: int = 0) -> NDArray[np.uint8]:
+    """One cell in a hundred is 1."""
+    return np.asarray(np.random.default_rng(seed).integers(100, size=(n, columns), dtype=np.uint8) == 0, np.uint8)
 
 
 def _generate(
@@ -49,4 +65,9 @@ def _generate(
     return losses
 
 
-GENERATORS: dict[str, Callable[[int, int, int], NDArray[Any]]] = {"continuous": cross_entropies, "binary": errors}
+GENERATORS: dict[str, Callable[[int, int, int], NDArray[Any]]] = {
+    "continuous": cross_entropies,
+    "binary": errors,
+    "clusters": clusters,
+    "sets": sets,
+}

@@ -16,6 +16,7 @@ from rankcore._util.atomic import replacing
 from rankcore._util.memory import watch_peak
 from rankcore.bench.adapters import create_adapter
 from rankcore.bench.case import Case
+from rankcore.bench.functions import ON_VOTES
 from rankcore.bench.selector import parse
 from rankcore.bench.votes import split_value
 
@@ -36,7 +37,8 @@ def run(selector: str, case: Case, repeats: int) -> Iterator[dict[str, Any]]:
         if repeat == 1:
             figures["peak_bytes"] = peak()
             indices = chosen_rows(result, case)
-            figures["objective"], figures["picked"] = split_value(losses[indices]), len(indices)
+            figures["objective"] = split_value(losses[indices]) if case.function == ON_VOTES else adapter.total_gain
+            figures["picked"] = len(indices)
             figures["evaluations"] = getattr(result, "evaluations", None)
         yield {**figures, "status": "ok", "seconds": best, "setup_seconds": adapter.setup_seconds, "repeats": repeat}
 

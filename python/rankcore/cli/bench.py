@@ -6,6 +6,7 @@ from typer import Option
 from rankcore._util.destinations import check_destination, check_plot
 from rankcore.bench import plotting, report
 from rankcore.bench.case import grid
+from rankcore.bench.functions import FUNCTIONS
 from rankcore.bench.runner import REPEATS, TIME_LIMIT, sweep
 from rankcore.bench.selector import NAMES
 from rankcore.bench.synthetic import GENERATORS
@@ -16,6 +17,7 @@ SELECTOR_HELP = (
     f"One of {', '.join(NAMES)}, module:function or file.py:function, with any options as :name=value,name=value; "
     "repeatable. By default, rankcore and the installed peers."
 )
+FUNCTION_HELP = f"What the drop-in and its peers maximise: {', '.join(FUNCTIONS)}; repeatable. By default the first."
 
 
 def bench(
@@ -24,7 +26,8 @@ def bench(
     probes: Annotated[list[int] | None, Option("--probes", "-M", help="Columns; repeatable.")] = None,
     size: Annotated[list[int] | None, Option("--size", "-m", help="Examples to pick; repeatable.")] = None,
     threads: Annotated[list[int] | None, Option(help="By default 1; repeatable.")] = None,
-    data: Annotated[str, Option(help="continuous, binary, or a file of losses.")] = "continuous",
+    function: Annotated[list[str] | None, Option(help=FUNCTION_HELP)] = None,
+    data: Annotated[str, Option(help=f"{', '.join(GENERATORS)}, or a file of losses.")] = "continuous",
     seed: Seed = 0,
     repeats: Annotated[int, Option(help="The best of this many runs counts.")] = REPEATS,
     time_limit: Annotated[float, Option(help="Seconds for each measurement, with all its repeats.")] = TIME_LIMIT,
@@ -37,7 +40,7 @@ def bench(
         check_destination(output, report.WRITERS, source=data)
     if plot:
         check_plot(plot)
-    cases = grid(examples, probes, size, threads, data=data, seed=seed)
+    cases = grid(examples, probes, size, threads, data=data, seed=seed, functions=function)
     measurements = sweep(selector, cases, repeats=repeats, time_limit=time_limit)
     if data not in GENERATORS:
         # Only time and memory are measured, so every selector takes the values for losses.
