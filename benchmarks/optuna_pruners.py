@@ -1,6 +1,6 @@
 """`RacePruner` beside Optuna's `WilcoxonPruner`, on the loss matrices in RANKCORE_DATA.
 
-    python benchmarks/optuna_pruners.py [--studies 20] [NAME ...]
+    python benchmarks/optuna_pruners.py [--studies 10] [NAME ...]
 
 A study tries 30 random models of a matrix in random order, on 1,000 random rows. Both pruners get the same studies and
 the objective of Wilcoxon's manual, which returns the mean so far when it is pruned. Wilcoxon's test takes longer than
@@ -20,7 +20,6 @@ from rankcore.search.optuna_pruner import RacePruner
 TRIALS, ROWS, ASK_EVERY = 30, 1000, 10
 PRUNERS = {
     "race 0.95": lambda n, seed: RacePruner(n, seed=seed),
-    "race 0.8": lambda n, seed: RacePruner(n, confidence=0.8, seed=seed),
     "wilcoxon 0.1": lambda *_: optuna.pruners.WilcoxonPruner(p_threshold=0.1),
     "wilcoxon 0.01": lambda *_: optuna.pruners.WilcoxonPruner(p_threshold=0.01),
 }
@@ -49,7 +48,7 @@ def run_study(losses, pruner, rng):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--studies", type=int, default=20)
+    parser.add_argument("--studies", type=int, default=10)
     parser.add_argument("--rows", type=int, default=ROWS)
     parser.add_argument("--pruners", nargs="+", choices=PRUNERS, default=list(PRUNERS))
     arguments, folder = parser.parse_args(), Path(os.environ["RANKCORE_DATA"])
