@@ -4,7 +4,8 @@
 
 A study tries 30 random models of a matrix in random order, on 1,000 random rows. Both pruners get the same studies and
 the objective of Wilcoxon's manual, which returns the mean so far when it is pruned. Wilcoxon's test takes longer than
-all the rest, so it is asked after every tenth example; asking more often makes it prune sooner, and err more.
+all the rest, so it is asked after 15 examples, and then whenever they have grown by a tenth. Asking more often would
+make it prune sooner, and err more.
 """
 
 import argparse
@@ -17,7 +18,8 @@ import optuna
 
 from rankcore.search.optuna_pruner import RacePruner
 
-TRIALS, ROWS, ASK_EVERY = 30, 1000, 10
+TRIALS, ROWS = 30, 1000
+LOOKS = {round(15 * 1.1**step) for step in range(200)}
 PRUNERS = {
     "race 0.95": lambda n, seed: RacePruner(n, seed=seed),
     "wilcoxon 0.1": lambda *_: optuna.pruners.WilcoxonPruner(p_threshold=0.1),
@@ -34,7 +36,7 @@ def run_study(losses, pruner, rng):
         for example in order:
             trial.report(column[example], example)
             seen.append(column[example])
-            if len(seen) % ASK_EVERY == 0 and trial.should_prune():
+            if len(seen) in LOOKS and trial.should_prune():
                 break
         return sum(seen) / len(seen)
 

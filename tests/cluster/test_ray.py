@@ -262,6 +262,17 @@ def test_probes_are_those_of_one_machine(cluster, tmp_path, monkeypatch):
         assert np.isnan(collect_losses(models[1:], held_out, cluster=cluster, out=tmp_path / "diverged")).all()
 
 
+def test_a_race_of_models_is_that_of_one_machine(cluster, tmp_path):
+    torch = pytest.importorskip("torch")
+    from rankcore.torch import race
+
+    inputs = torch.randn(2000, 2, generator=torch.Generator().manual_seed(0))
+    dataset = torch.utils.data.TensorDataset(inputs, inputs.argmax(1))
+    models = {"clipped": torch.nn.ReLU(), "plain": lambda: torch.nn.Identity(), "bent": torch.nn.Hardshrink(1)}
+    there = race(models, dataset, "error", cluster=cluster, journal=tmp_path / "journal")
+    assert there.best == "plain" and there.standings == race(models, dataset, "error").standings
+
+
 def test_selection_survives_a_lost_node(nodes, folder, tmp_path):
     """The last test with two nodes."""
     (doomed,) = nodes.worker_nodes

@@ -188,6 +188,12 @@ def test_a_folder_that_is_not_the_whole_model_is_refused(tmp_path, architecture,
         collect_losses([tmp_path], CLASSES)
 
 
+def test_texts_that_are_packed_into_one_row_are_refused():
+    loader = data.DataLoader(PLAIN, 2, collate_fn=transformers.DataCollatorWithFlattening())
+    with pytest.raises(ValueError, match="each of the batch's 2 examples"):
+        collect_losses([tiny("GPT2LMHeadModel")], loader)
+
+
 @pytest.mark.parametrize(
     ("dataset", "cause"),
     [

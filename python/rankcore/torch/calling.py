@@ -10,18 +10,18 @@ from torch import Tensor, nn
 
 from rankcore.torch.losses import predicts_next_tokens
 from rankcore.torch.pretrained import pretrained_in
-from rankcore.torch.sequences import IGNORED, LABEL_KEYS, Padded, pieces
+from rankcore.torch.sequences import IGNORED, LABEL_KEYS, Padded, is_divisible, pieces
 
 # A language model's logits take up to a megabyte for each token, so a whole batch of texts would not fit.
 CPU_TOKENS, ACCELERATOR_TOKENS = 512, 8192
 MEND = "pass forward(model, batch) -> (outputs, targets)"
 
 
-def parts_of(model: nn.Module, batch: Any, device: torch.device) -> Iterator[tuple[Tensor | None, Any]]:
+def parts_of(model: nn.Module, batch: Any, size: int, device: torch.device) -> Iterator[tuple[Tensor | None, Any]]:
     """The batches to call the model on, with their rows. None stands for all rows."""
     if (inner := pretrained_in(model)) is not None:
         batch = _as_mapping(batch)
-    if inner is None or not isinstance(batch, Mapping) or "input_ids" not in batch or not _takes_mask(inner):
+    if inner is None or not _takes_mask(inner) or not is_divisible(batch, size):
         yield None, batch
     else:
         yield from pieces(batch, CPU_TOKENS if device.type == "cpu" else ACCELERATOR_TOKENS, not _has_decoder(inner))
@@ -91,9 +91,10 @@ def _has_a_label_for_each_token(outputs: Any, targets: Any, padding: Tensor) -> 
     return getattr(logits, "ndim", 0) == 3 and getattr(targets, "shape", None) == padding.shape
 
 
-def _are_shifted(inputs: Tensor, targets: Any) -> bool:
+def _are_shifted(inputs: Any, targets: Any) -> bool:
     """Labels that transformers would shift repeat the inputs, wherever they count."""
-    return getattr(targets, "shape", None) == inputs.shape and bool(((targets != inputs) & (targets != IGNORED)).any())
+    are_alike = isinstance(inputs, Tensor) and isinstance(targets, Tensor) and targets.shape == inputs.shape
+    return are_alike and bool(((targets != inputs) & (targets != IGNORED)).any())
 
 
 def _has_decoder(model: Any) -> bool:

@@ -58,13 +58,14 @@ def collect_losses(
     column is NaN.
 
     Args:
-        models: A list, or a mapping from names, of modules, factories without arguments, or checkpoints. A nested list
-            holds the training seeds of one probe, whose losses are averaged.
-        dataset: A map-style Dataset of (input, target), or a DataLoader, whose shuffling and drop_last are ignored.
+        models: A list, or a mapping from names, of modules, factories without arguments, checkpoint files or
+            `save_pretrained` folders. A nested list holds the training seeds of one probe, whose losses are averaged.
+        dataset: A map-style Dataset of (input, target) or of dicts with "labels", or a DataLoader, whose shuffling and
+            drop_last are ignored.
         loss: "cross_entropy", "error", "top5_error" or another k, or `loss(outputs, targets)` with one value a row.
         names: The probes' names. By default "probe 0", "probe 1" and so on.
         build: The architecture of the checkpoints that are given as paths: a factory, or a module to copy.
-        forward: `forward(model, batch) -> (outputs, targets)`, for batches other than (inputs, targets).
+        forward: `forward(model, batch) -> (outputs, targets)`, for batches other than pairs and dicts.
         loss_kind: The name under which the coreset remembers the loss. By default a callable's own name.
         batch_size: By default the loader's, or 256.
         workers: How many processes decode. By default as many as the loader has, or none.

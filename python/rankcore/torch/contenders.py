@@ -16,7 +16,6 @@ from rankcore._util.memory import available_bytes
 from rankcore.torch.batches import fingerprint, leaves
 from rankcore.torch.borrowing import borrowed, check_model, tensors_of
 from rankcore.torch.examples import DatasetOrLoader, Examples
-from rankcore.torch.group_runs import wants_gpu
 from rankcore.torch.randomness import generators_restored, seed_device
 from rankcore.torch.scoring import Device, Forward, Loss, Scorer, code_fingerprint, usable
 from rankcore.torch.sources import Build, built
@@ -78,7 +77,7 @@ class ContenderLosses:
         """
         with generators_restored():
             sample = [batch for _, batch in self.examples.batches(self.examples.spaced(SAMPLE_ROWS))]
-        on_cpu = str(self._device) == "cpu" or not (wants_gpu(self._device) or torch.accelerator.is_available())
+        on_cpu = not torch.accelerator.is_available() if self._device in (None, "auto") else str(self._device) == "cpu"
         cost = (LOADING if loads else BORROWING) * (1 if on_cpu else ACCELERATION) / np.mean([*map(_tokens, sample)])
         return min(float(cost), MOST_CALL_COST * len(self.examples))
 
@@ -93,14 +92,14 @@ class ContenderLosses:
         code = fingerprint([self._scorer.fingerprint, code_fingerprint(self._forward), self._scorer.autocast])
         return f"loss {self._scorer.kind} {code[:12]}, data {data.hexdigest()[:12]}"
 
-    def digest(self, contender: Contender) -> str:
+    def digest(self, contender: Contender, device: Device) -> str:
         """It changes with the weights. No hash covers all the code behind a loss, so a few rounded losses count too."""
         parts, rows = [], self.examples.spaced(SAMPLE_ROWS)
         try:
             with generators_restored():
                 for place in range(len(contender.sources)):
                     model = self._model(contender, place)
-                    losses = torch.tensor(self._losses(model, rows, usable(self._device)))
+                    losses = torch.tensor(self._losses(model, rows, usable(device)))
                     parts.append(fingerprint([repr(model), model.state_dict(), losses.bfloat16()]))
         except Exception:  # The race meets the error again, and reports it.
             return "unchecked " + np.random.default_rng().bytes(6).hex()

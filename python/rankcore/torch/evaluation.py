@@ -40,7 +40,7 @@ class Evaluator:
         coreset: The result of `rankcore.select` or `rankcore.load`.
         loss: "cross_entropy", "error", "top5_error" or another k, or `loss(outputs, targets)` with one value a row.
             It must be of the kind that the coreset was selected for.
-        forward: `forward(model, batch) -> (outputs, targets)`, for batches other than (inputs, targets).
+        forward: `forward(model, batch) -> (outputs, targets)`, for batches other than pairs and dicts.
         loss_kind: The kind of loss that a callable computes. By default it is the callable's own name.
         batch_size: By default the loader's, or 256.
         workers: How many processes decode. By default as many as the loader has, or none.

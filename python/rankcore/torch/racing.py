@@ -108,8 +108,7 @@ def race(
     _check_options(options, RaceOptions, loss)
     given, sources = _field(models, names, build)
     memory = 0 if memory is None and cluster is not None else memory
-    if cluster is None:
-        usable(device)
+    own_device = usable(device) if cluster is None else None  # This machine may lack the workers' device.
     contenders = [Contender(*each) for each in sources.items()]
     modules = [source for seeds in sources.values() for source in seeds if isinstance(source, nn.Module)]
     at_hand = modules if cluster is None else []  # A worker has copies, and is sent only those that it runs.
@@ -121,7 +120,7 @@ def race(
     if cost is not None and not callable(cost):
         raise TypeError(f"cost must be a function of the model, not {cost!r}")
     entries = dict(zip(sources, given, strict=True))
-    label, keys = ("", list(sources)) if journal is None else _identities(losses, contenders, progress)
+    label, keys = ("", list(sources)) if journal is None else _identities(losses, contenders, own_device, progress)
     with Race(
         contenders,
         len(losses.examples),
@@ -243,13 +242,15 @@ def _default_name(entry: object, place: int) -> str:
     return os.fsdecode(path) if isinstance(path, str | os.PathLike) else f"model {place}"
 
 
-def _identities(losses: ContenderLosses, contenders: list[Contender], progress: bool | None) -> tuple[str, list[str]]:
+def _identities(
+    losses: ContenderLosses, contenders: list[Contender], device: Device, progress: bool | None
+) -> tuple[str, list[str]]:
     """By what a journal knows the data with the loss, and each model."""
     with Progress(progress) as bar:
         bar.stage("Checking the data")
         label, keys = losses.label(bar.report), []
         bar.stage("Checking the models")
         for each in contenders:
-            keys.append(f"{each.name} [{losses.digest(each)}]")
+            keys.append(f"{each.name} [{losses.digest(each, device)}]")
             bar.report(len(keys) / len(contenders))
     return label, keys

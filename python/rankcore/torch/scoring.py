@@ -51,7 +51,7 @@ class Scorer:
         """The model gets a copy of the batch, which it may change in place."""
         with loan.running_batch():
             batch = placed(batch, loan.device, fresh=True)
-            parts = parts_of(loan.model, batch, loan.device) if self._splits else [(None, batch)]
+            parts = parts_of(loan.model, batch, size, loan.device) if self._splits else [(None, batch)]
             places, losses = [], []
             for rows, part in parts:
                 if rows is None:

@@ -31,14 +31,21 @@ def collated(examples: Any) -> Any:
     return Padded({"attention_mask": mask.long()} | batch)
 
 
+def is_divisible(batch: Any, size: int) -> bool:
+    """Whether it is a batch of tokens in which every tensor has a row for each example."""
+    if not isinstance(batch, Mapping) or not isinstance(ids := batch.get("input_ids"), Tensor) or ids.ndim != 2:
+        return False
+    if not all(isinstance(batch[key], Tensor) for key in ("attention_mask", *LABEL_KEYS) if key in batch):
+        return False
+    has_rows = all(each.shape[:1] == (size,) for each in batch.values() if isinstance(each, Tensor))
+    return has_rows and batch.get("attention_mask", ids).shape == ids.shape
+
+
 def pieces(batch: Mapping[str, Any], most_tokens: int, labels_follow_inputs: bool) -> Iterator[tuple[Tensor, Any]]:
     """Rows of like length, with their batches. What padding remains is on the right, where it shifts no token."""
     ids = batch["input_ids"]
     tensors = {key: value for key, value in batch.items() if isinstance(value, Tensor)}
     mask = tensors.get("attention_mask", torch.ones_like(ids)).cpu() != 0
-    if ids.ndim != 2 or mask.shape != ids.shape or any(len(each) != len(ids) for each in tensors.values()):
-        yield torch.arange(len(ids)), batch
-        return
     width, starts = ids.shape[1], mask.byte().argmax(1)
     lengths = torch.where(mask.any(1), width - mask.flip(1).byte().argmax(1) - starts, 1)
 
