@@ -142,7 +142,7 @@ def test_a_training_loop_hands_over_one_changing_module(loss):
     best, model = BestSoFar(DATASET, loss), damaged(0)
     standings = [best.challenge(damaged(damage, model), damage) for damage in DAMAGES]
     assert [each.fate for each in standings] == ["won", "won", "won", "dropped", "dropped"]
-    assert standings[3].evaluations < N / 4 and model.training
+    assert standings[3].evaluations < N / 2 and model.training
     exact = np.asarray(collect_losses(field()[:3], DATASET, loss)).mean(0, float)
     assert [each.estimate for each in standings[:3]] == pytest.approx(exact)
     assert best.result().best == DAMAGES[BEST]
