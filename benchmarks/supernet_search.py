@@ -3,35 +3,31 @@
     python benchmarks/supernet_search.py CACHE
 
 The first run trains the supernet and evaluates 2,000 candidates on all examples, into CACHE; it resumes if stopped.
-Later runs repeat only the searches, and time full passes on a random sample of the candidates between them.
+Later runs repeat only the searches, and time full passes on a random sample of the candidates around them.
 """
 
 import argparse
+import copy
 import time
 from pathlib import Path
 
 import numpy as np
 import torch
 
-import rankcore
 from fashion_supernet import SPACE, FashionSupernet
 from rankcore.search.coreset_loop import search_on_coreset
 
-PLAN = {"size": 500, "probes": 24, "rounds": 3, "shortlist": 64, "finalists": 6}
-FINALISTS = PLAN["rounds"] * PLAN["finalists"]
-TOLERANCE = 0.1
+CLOSE = 0.1
 
 
 def timed(function, *arguments, **options):
-    """The result, and the wall and process CPU seconds."""
-    began = time.perf_counter(), time.process_time()
-    result = function(*arguments, **options)
-    return result, np.subtract((time.perf_counter(), time.process_time()), began)
+    began = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - began
 
 
 class Benchmark:
-    def __init__(self, cache):
-        self.task = FashionSupernet(cache)
+    def __init__(self, cache, options):
+        self.task, self.options = FashionSupernet(cache), options
         self.archs, self.errors = self.task.pool()
         self.rows = {arch: row for row, arch in enumerate(self.archs)}
         self.accuracies = 100 * (1 - self.errors.mean(1))
@@ -41,83 +37,70 @@ class Benchmark:
         row = self.errors[self.rows[arch]]
         return row if coreset is None else row[coreset.indices]
 
-    def gap(self, losses, seed, **changes):
-        """How many points of full-set accuracy the search's winner is behind the best candidate."""
-        options = {"queries": self.count, "among": self.archs, "seed": seed, "progress": False} | PLAN | changes
-        winner = search_on_coreset(SPACE, losses, "random", **options).best.arch
-        return self.accuracies.max() - self.accuracies[self.rows[winner]]
+    def search(self, losses, seed):
+        """How many points of accuracy the winner is behind the best candidate, and the outcome."""
+        options = {"queries": self.count, "among": self.archs, "seed": seed, "progress": False} | self.options
+        outcome = search_on_coreset(SPACE, losses, "random", **options)
+        return self.accuracies.max() - self.accuracies[self.rows[outcome.best.arch]], outcome
 
-    def one_subset_gap(self, size, seed):
-        """One uniform subset for all candidates, and then as many finalists as the search has."""
-        subset = np.random.default_rng(seed).choice(self.n, size, replace=False)
-        finalists = np.argsort(self.errors[:, subset].sum(1), kind="stable")[:FINALISTS]
-        return self.accuracies.max() - self.accuracies[finalists].max()
+    def one_subset_gap(self, evaluations, seed, finalists=8):
+        """As many evaluations, on one uniform subset for all candidates and then on the best few in full."""
+        subset = np.random.default_rng(seed).choice(self.n, (evaluations - finalists * self.n) // self.count, False)
+        best = np.argsort(self.errors[:, subset].sum(1), kind="stable")[:finalists]
+        return self.accuracies.max() - self.accuracies[best].max()
 
-    def pass_seconds(self, rows, coreset=None):
-        """To recalibrate and evaluate one candidate."""
-        self.task.errors(self.archs[rows[0]], coreset)  # Once untimed, which decodes the subset.
-        return timed(lambda: [self.task.errors(self.archs[row], coreset) for row in rows])[1] / len(rows)
+    def sweep_seconds(self, rows):
+        """Scaled up from these candidates, by the very code that a search runs."""
+        losses = self.task.errors._for_one_search()
+        return timed(lambda: [losses(self.archs[row], None) for row in rows])[1] * self.count / len(rows)
 
-    def race(self, seeds, sample):
-        """Runs the searches on the real networks. Returns the mean CPU seconds of one, and of one pass at each size."""
-        small = rankcore.select(self.errors[:2].T, PLAN["size"], method="uniform")
-        samples = np.random.default_rng(0).permutation(self.count)[: len(seeds) * sample].reshape(len(seeds), -1)
-        print("| seed | gap, points | search, wall s | search, CPU s | a full pass, wall s | a full pass, CPU s |")
-        print("|---" * 6 + "|")
+    def time(self, seeds, sample):
+        print("| seed | gap, points | search, wall s | sweep, wall s | ratio |\n" + "|---" * 5 + "|")
         runs = []
-        for seed, rows in zip(seeds, samples, strict=True):
-            gap, seconds = timed(self.gap, self.task.errors, seed)
-            runs.append([gap, *seconds, *self.pass_seconds(rows), self.pass_seconds(rows, small)[1]])
-            print(f"| {seed} |", *(f"{figure:.3f} |" for figure in runs[-1][:5]), flush=True)
-        gap, wall, cpu, full_wall, full_cpu, small_cpu = np.mean(runs, 0)
-        print(f"\nMean gap {gap:.3f} points; target {TOLERANCE}")
-        print(
-            f"On all examples: {self.count * full_wall:.0f} s of wall time, {self.count * full_cpu:.0f} s of CPU time"
-        )
-        print(f"Ratio: {self.count * full_wall / wall:.1f} in wall time, {self.count * full_cpu / cpu:.1f} in CPU time")
-        return cpu, full_cpu, small_cpu
+        for seed in seeds:
+            self.task.supernet = copy.deepcopy(self.task.supernet)  # No search may use another's calibrations.
+            before, after = np.random.default_rng(seed).permutation(self.count)[: 2 * sample].reshape(2, -1)
+            sweep = self.sweep_seconds(before)
+            (gap, _), seconds = timed(self.search, self.task.errors, seed)
+            runs.append([gap, seconds, sweep := (sweep + self.sweep_seconds(after)) / 2])
+            print(f"| {seed} | {gap:.3f} | {seconds:.1f} | {sweep:.0f} | {sweep / seconds:.1f} |", flush=True)
+        gap, seconds, sweep = np.mean(runs, 0)
+        print(f"| mean | {gap:.3f} | {seconds:.1f} | {sweep:.0f} | {sweep / seconds:.1f} |\n")
 
-    def compare(self, seeds, search, full, small):
-        """Replays from the cache. Uniform subsets get the examples that the search's seconds would buy."""
-        example = (full - small) / (self.n - PLAN["size"])
-        overhead = small - PLAN["size"] * example
-        one_size = int(((search - FINALISTS * full) / self.count - overhead) / example)
-        # The same stages without probes: what those and the selections cost goes into the first subset.
-        uniform = {"selection": {"method": "uniform"}, "probes": 2, "shortlist_size": 6 * PLAN["size"]}
-        selecting = timed(self.gap, self.cached, 0)[1][1] - timed(self.gap, self.cached, 0, **uniform)[1][1]
-        saved = (PLAN["probes"] - 2) * (full - small) + selecting
-        staged_size = PLAN["size"] + int(saved / self.count / example)
-        rivals = {
-            f"coresets of {PLAN['size']}": lambda seed: self.gap(self.cached, seed),
-            f"uniform subsets of {staged_size:,}, in the same stages": lambda seed: self.gap(
-                self.cached, seed, size=staged_size, **uniform
-            ),
-            f"one uniform subset of {one_size:,}, and finalists": lambda seed: self.one_subset_gap(one_size, seed),
-        }
-        print(f"\nA candidate takes {1e3 * overhead:.1f} ms, and {1e6 * example:.1f} us for each example")
-        print(f"\n| at equal time | gap, first 5 seeds | gap, {len(seeds)} seeds | worst | within {TOLERANCE} |")
-        print("|---" * 5 + "|")
-        for name, gap_of in rivals.items():
-            gaps = np.array([gap_of(seed) for seed in seeds])
-            mean = f"{gaps.mean():.3f} ± {gaps.std(ddof=1) / len(gaps) ** 0.5:.3f}"
-            within = np.count_nonzero(gaps.round(9) <= TOLERANCE)
-            print(f"| {name} | {gaps[:5].mean():.3f} | {mean} | {gaps.max():.3f} | {within} |", flush=True)
+    def replay(self, seeds):
+        gaps, evaluations, decided = [], [], 0
+        for seed in seeds:
+            gap, outcome = self.search(self.cached, seed)
+            gaps.append(gap)
+            evaluations.append(outcome.evaluations)
+            decided += outcome.decided
+        print(f"{len(seeds)} replays: {np.mean(evaluations):,.0f} evaluations each, and {decided} decided\n")
+        print(f"| | gap | worst | the best | within {CLOSE} |\n" + "|---" * 5 + "|")
+        rivals = {"search_on_coreset": gaps, "one uniform subset": [*map(self.one_subset_gap, evaluations, seeds)]}
+        for name, found in rivals.items():
+            mean = f"{np.mean(found):.3f} ± {np.std(found, ddof=1) / len(found) ** 0.5:.3f}"
+            best, close = (np.count_nonzero(np.round(found, 9) <= bar) for bar in (0, CLOSE))
+            print(f"| {name} | {mean} | {max(found):.3f} | {best} | {close} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cache", type=Path)
-    parser.add_argument("--seeds", type=int, default=5, help="timed searches")
-    parser.add_argument("--sample", type=int, default=20, help="full passes timed after each")
-    parser.add_argument("--replays", type=int, default=40, help="seeds of the comparison with uniform subsets")
+    parser.add_argument("--seeds", type=int, nargs="*", default=range(5), help="of the timed searches")
+    parser.add_argument("--sample", type=int, default=10, help="full passes timed before each, and after it")
+    parser.add_argument("--replays", type=int, default=40, help="searches replayed from the cached errors")
+    parser.add_argument("--decided", action="store_true", help="search with size=None")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    benchmark = Benchmark(arguments.cache)
+    benchmark = Benchmark(arguments.cache, {"size": None} if arguments.decided else {})
     ranked = np.sort(benchmark.accuracies)[::-1]
     print(
         "Accuracy by rank:", ", ".join(f"{rank}: {ranked[rank - 1]:.2f}" for rank in (1, 2, 10, 100, 1000, 2000)), "\n"
     )
-    benchmark.compare(range(arguments.replays), *benchmark.race(range(arguments.seeds), arguments.sample))
+    if arguments.seeds:
+        benchmark.time(arguments.seeds, arguments.sample)
+    if arguments.replays:
+        benchmark.replay(range(100, 100 + arguments.replays))
 
 
 if __name__ == "__main__":

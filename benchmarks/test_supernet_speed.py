@@ -1,4 +1,4 @@
-"""One round of supernet_search.py's three, for its time alone: that needs neither data nor training."""
+"""A third of supernet_search.py's search, for its time alone: that needs neither data nor training."""
 
 import time
 
@@ -20,7 +20,7 @@ def test_a_search_on_coresets_against_full_passes(record):
     data = torch.utils.data.TensorDataset(images, torch.randint(10, (len(images),)))
     losses = CandidateLosses(lambda arch: supernet.fused(arch, images[:256]), data, "error", batch_size=BATCH_SIZE)
     began = time.perf_counter()
-    outcome = search_on_coreset(SPACE, losses, "random", queries=QUERIES, probes=8, rounds=1)
+    outcome = search_on_coreset(SPACE, losses, "random", queries=QUERIES)
     searched = time.perf_counter()
     for result in outcome.results[-SAMPLE:]:
         losses(result.arch)

@@ -18,8 +18,9 @@ images = calibration_images(data.train, fidelity, count=64)
 losses = CandidateLosses(lambda arch: supernet.fused(arch, images), data.evaluation)
 
 # The digits have only 600 evaluation images. The defaults suit tens of thousands.
-outcome = search_on_coreset(space, losses, queries=80, size=40, probes=10, rounds=2, shortlist=8, finalists=2)
-print(f"{len(outcome.results)} candidates, of which {len(outcome.finalists)} saw all {outcome.coresets[0].n} images")
+outcome = search_on_coreset(space, losses, queries=80, size=60, call_cost=20)
+sweep = len(outcome.results) * len(data.evaluation)
+print(f"{len(outcome.results)} candidates took {outcome.evaluations:,} evaluations, and not {sweep:,}")
 print("cross-entropy  path")
 for result in outcome.finalists[:5]:
     print(f"{result.value:13.4f}  {result.arch}")

@@ -218,9 +218,9 @@ def test_a_search_on_coresets_evaluates_on_the_workers(cluster):
         assert os.getpid() != driver
         return column_of(arch)[slice(None) if coreset is None else coreset.indices]
 
-    plan = {"queries": 20, "size": 30, "probes": 6, "rounds": 2, "shortlist": 4, "finalists": 2}
+    plan = {"queries": 20, "size": 30, "probes": 6}
     outcome = search_on_coreset(SPACES["nasbench201"](), losses, "random", cluster=cluster, **plan)
-    assert (len(outcome.results), len(outcome.finalists), outcome.failures) == (20, 10, [])
+    assert (len(outcome.results), outcome.failures) == (20, []) and len(outcome.finalists) >= 6
     assert all(each.value == column_of(each.arch).mean(dtype=np.float64) for each in outcome.finalists)
 
 

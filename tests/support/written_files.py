@@ -16,7 +16,6 @@ from rankcore._methods.request import Request
 from rankcore.inputs.files import read_losses
 from rankcore.search import Choices, Search, plot_search
 from rankcore.search.coreset_loop import search_on_coreset
-from rankcore.search.coreset_loop.folder import Folder
 from rankcore.search.spaces import NasBench101Space, sample_distinct
 from rankcore.search.tables import conversion
 from rankcore.search.tables.nasbench101 import read_records
@@ -48,14 +47,6 @@ def coreset(scratch, patch):
 def export(scratch, patch):
     made = coresets()
     return Whole(lambda folder, version: made[version].export(folder / "coreset.csv"))
-
-
-def kept_losses(scratch, patch):
-    def write(folder, version):
-        (kept := Folder(None, "")).path = folder
-        kept.keep_losses("probes-0", LOSSES[:200, version].copy())
-
-    return Whole(write, lambda path: np.load(path).tobytes())
 
 
 def table_cache(scratch, patch):
@@ -149,7 +140,7 @@ def timings(scratch, patch):
     return Whole(lambda folder, v: report.save(made[v], folder / "times.json"), lambda p: json.loads(p.read_text()))
 
 
-WHOLE = [coreset, export, kept_losses, table_cache, autoencoder_cache, probe_file, report, search_plot, timings]
+WHOLE = [coreset, export, table_cache, autoencoder_cache, probe_file, report, search_plot, timings]
 
 
 # Jobs that resume. Each gives `run(folder, begin)`, which returns the result, and calls `begin(name)` as it starts on a
@@ -167,7 +158,7 @@ def journal():
 
 def coreset_search():
     space = Choices({"column": range(6), "shift": range(3)})
-    plan = {"queries": 8, "size": 5, "probes": 2, "rounds": 2, "shortlist": 2, "finalists": 1}
+    plan = {"queries": 8, "size": 5, "probes": 2, "call_cost": 30}
 
     def run(folder, begin):
         def losses(arch, coreset):

@@ -1,6 +1,7 @@
 """A race that hands out batches, and is told their losses."""
 
 import collections
+import dataclasses
 import math
 import traceback
 import warnings
@@ -142,6 +143,14 @@ class Race(Generic[C]):
             rows = self._schedule.field.draw(number, math.inf)
             self._record(self._schedule.whole(number), known[order[rows]])
         return number
+
+    def set_budget(self, budget: int | None) -> None:
+        """Change the budget, so that a race which has spent it can go on.
+
+        Args:
+            budget: The most evaluations to make, those made so far included. None lifts the limit.
+        """
+        self._rules = self._schedule._rules = dataclasses.replace(self._rules, budget=budget)
 
     def ask(self) -> Batch[C] | None:
         """Hand out the next batch. Several may be out at once, for different candidates.

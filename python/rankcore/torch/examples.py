@@ -49,7 +49,7 @@ class Examples:
         if not len(self):
             raise ValueError("dataset is empty")
         usual_size = BATCH_SIZE if loader is None else _batch_size_of(loader)
-        self._batch_size = whole_number("batch_size", usual_size if batch_size is None else batch_size, 1, 2**31)
+        self.batch_size = whole_number("batch_size", usual_size if batch_size is None else batch_size, 1, 2**31)
         self._workers = whole_number(
             "workers", getattr(loader, "num_workers", 0) if workers is None else workers, 0, 999
         )
@@ -57,8 +57,9 @@ class Examples:
         self._worker_init = None if loader is None else loader.worker_init_fn
         self._collate = data.default_collate if loader is None else loader.collate_fn
         self._seed, self._augmented = seed_number(seed), False
-        self.in_memory = self._collate is data.default_collate and _holds_tensors(self.dataset)
-        if self._collate is not data.default_collate:
+        self.collates_by_default = self._collate is data.default_collate
+        self.in_memory = self.collates_by_default and _holds_tensors(self.dataset)
+        if not self.collates_by_default:
             self._refuse_reordering()
 
     def __len__(self) -> int:
@@ -82,14 +83,14 @@ class Examples:
         """Each run of `rows`, with its batch, and its examples' digests or None."""
 
         def runs() -> Iterator[Sequence[int]]:
-            return (rows[start : start + self._batch_size] for start in range(0, len(rows), self._batch_size))
+            return (rows[start : start + self.batch_size] for start in range(0, len(rows), self.batch_size))
 
         return (
             (run, batch, digests) for run, (batch, digests) in zip(runs(), self._read(runs(), digesting), strict=True)
         )
 
     def first_batch(self) -> tuple[Sequence[int], Any]:
-        return next(self.batches(range(min(self._batch_size, len(self)))))
+        return next(self.batches(range(min(self.batch_size, len(self)))))
 
     def survey(self) -> tuple[str, bool]:
         """The data's fingerprint, and whether the targets are classes.

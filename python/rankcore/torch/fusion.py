@@ -1,62 +1,151 @@
 """A supernet's path as a network for inference alone, in which each batch norm is part of its convolution."""
 
-import copy
-from collections.abc import Iterable
-from typing import Any
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from rankcore.search.spaces.networks import Graph
 
+# On a CPU, each new batch size has its convolutions compiled anew, which takes longer than a few idle examples do.
+BATCH_STEP = 32
+PREFIX_BYTES = 160 << 20
 
-class NormedConv(nn.Module):
-    """A convolution, and after it a batch norm with the given statistics."""
 
-    weight: Tensor
-    bias: Tensor
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A layer: "conv", "relu", "pool", "linear", or the "fork" and "join" around a residual block."""
 
-    def __init__(self, conv: Any, norm: Any, mean: Tensor, variance: Tensor) -> None:
+    kind: str
+    shape: tuple[int, ...] = ()
+    layout: tuple[Any, ...] = ()
+
+
+class Prefix(NamedTuple):
+    """The first parts of a path, fused, and their output on the calibration images."""
+
+    steps: tuple[Step, ...]
+    tensors: tuple[Tensor, ...]
+    features: Tensor
+
+
+class FusedPath(nn.Module):
+    """One module with one buffer, since a search pays for each module and tensor in every call."""
+
+    weights: Tensor
+
+    def __init__(self, steps: tuple[Step, ...], tensors: Sequence[Tensor]) -> None:
         super().__init__()
-        gain = norm.weight * (variance + norm.eps).rsqrt()
-        self.register_buffer("weight", conv.weight * gain[:, None, None, None])
-        self.register_buffer("bias", norm.bias - mean * gain)
-        self.layout = conv.stride, conv.padding, conv.dilation, conv.groups
+        self.register_buffer("weights", torch.cat([tensor.reshape(-1) for tensor in tensors]))
+        self.steps, self.sizes = steps, tuple(tensor.numel() for tensor in tensors)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return torch.conv2d(_channels_last(features), self.weight, self.bias, *self.layout)
+    def forward(self, images: Tensor) -> Tensor:
+        features = skipped = _channels_last(images)
+        if images.is_cpu and (idle := -len(images) % BATCH_STEP):
+            features = _channels_last(nn.functional.pad(features, (0, 0, 0, 0, 0, 0, 0, idle)))
+        tensors = iter(self.weights.split_with_sizes(self.sizes))
+        for step in self.steps:
+            match step.kind:
+                case "conv":
+                    weight = next(tensors).view(step.shape)
+                    features = torch.conv2d(_channels_last(features), weight, next(tensors), *step.layout)
+                case "relu":
+                    features = features.relu_()
+                case "fork":
+                    skipped = features
+                case "join":
+                    features = features.add_(skipped)
+                case "pool":
+                    features = features.mean((2, 3))
+                case "linear":
+                    features = nn.functional.linear(features, next(tensors).view(step.shape), next(tensors))
+        return features[: len(images)]
 
 
-class Residual(nn.Sequential):
-    def forward(self, features: Tensor) -> Tensor:
-        change: Tensor = super().forward(features)  # type: ignore[no-untyped-call]
-        return change.add_(features)
+class Fuser:
+    """Paths that begin alike share the calibration of that beginning, as far as `PREFIX_BYTES` hold all of a length.
 
-
-def fuse(path: Iterable[Any], features: Tensor) -> tuple[list[nn.Module], Tensor]:
-    """The fused layers and their output, from one pass that measures each batch norm on `features`.
-
-    It relies on the supernet's layout: a norm after each convolution, and an identity beside each block.
+    A prefix is known by a hash of the images and of its weights, so further training cannot make one stale.
     """
-    fused: list[nn.Module] = []
-    layers = iter(path)
+
+    def __init__(self) -> None:
+        self._prefixes: dict[bytes, Prefix] = {}
+        self._bytes = 0
+
+    def fused(self, parts: Iterable[Iterable[nn.Module]], choices: int, images: Tensor) -> FusedPath:
+        """One pass measures each batch norm. `parts` are the stem, and then each slot with what follows it."""
+        prefix, digest = Prefix((), (), images), hashlib.sha256()
+        # On an accelerator, fetching the weights would take longer than the pass.
+        shares = images.is_cpu and images.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        for length, part in enumerate(parts):
+            layers = list(_flat(part))
+            shares = shares and choices**length * prefix.features.nbytes <= PREFIX_BYTES
+            if not shares:
+                prefix = _extended(prefix, layers)
+                continue
+            for tensor in [*([] if length else [images]), *_weights(layers)]:
+                digest.update(repr(tensor.shape).encode())
+                digest.update(tensor.detach().contiguous().numpy().data)
+            digest.update(b"|")  # A slot that is skipped has no weights.
+            prefix = self._prefixes.get(key := digest.digest()) or self._kept(key, _extended(prefix, layers))
+        return FusedPath(prefix.steps, prefix.tensors).eval()
+
+    def _kept(self, key: bytes, prefix: Prefix) -> Prefix:
+        if self._bytes + prefix.features.nbytes > PREFIX_BYTES:
+            self._prefixes, self._bytes = {}, 0
+        if prefix.features.nbytes <= PREFIX_BYTES:
+            self._prefixes[key] = prefix
+            self._bytes += prefix.features.nbytes
+        return prefix
+
+
+def _flat(part: Iterable[Any]) -> Iterator[Any]:
+    """It relies on the supernet's layout, which has an identity beside each block."""
+    for layer in part:
+        if isinstance(layer, Graph):
+            block: Any = layer.nodes[0]
+            yield from ("fork", *block.edges[0], "join")
+        else:
+            yield layer
+
+
+def _weights(layers: Iterable[Any]) -> Iterator[Tensor]:
+    for layer in layers:
+        if isinstance(layer, nn.Conv2d | nn.BatchNorm2d | nn.Linear):
+            yield from (layer.weight,) if layer.bias is None else (layer.weight, layer.bias)
+
+
+def _extended(prefix: Prefix, part: list[Any]) -> Prefix:
+    """It relies on a norm after each convolution, and leaves the prefix's features as they are."""
+    steps, tensors, layers = list(prefix.steps), list(prefix.tensors), iter(part)
+    features = skipped = prefix.features
     for layer in layers:
         if isinstance(layer, nn.Conv2d):
-            norm = next(layers)
-            mean, variance = torch.zeros_like(norm.bias), torch.zeros_like(norm.bias)
-            features = nn.functional.batch_norm(
-                layer(_channels_last(features)), mean, variance, norm.weight, norm.bias, True, 1.0, norm.eps
-            )
-            fused.append(NormedConv(layer, norm, mean, variance))
-        elif isinstance(layer, Graph):
-            block: Any = layer.nodes[0]
-            body, change = fuse(block.edges[0], features)
-            features = change.add_(features)
-            fused.append(Residual(*body))
-        else:
-            fused.append(nn.ReLU(inplace=True) if isinstance(layer, nn.ReLU) else copy.deepcopy(layer))
-            features = fused[-1](features)
-    return fused, features
+            norm, weight = next(layers), layer.weight
+            layout = layer.stride, layer.padding, layer.dilation, layer.groups
+            gain, bias = norm.weight, norm.bias
+            mean, variance = bias.new_zeros(2, len(bias))
+            features = torch.conv2d(_channels_last(features), weight, None, *layout)
+            features = nn.functional.batch_norm(features, mean, variance, gain, bias, True, 1.0, norm.eps)
+            gain = gain * variance.add_(norm.eps).rsqrt_()
+            steps.append(Step("conv", weight.shape, layout))
+            tensors += [weight * gain.view(-1, 1, 1, 1), bias - mean * gain]
+        elif isinstance(layer, nn.ReLU):
+            steps.append(Step("relu"))
+            features = features.relu_()
+        elif isinstance(layer, nn.Linear):
+            steps += [Step("pool"), Step("linear", layer.weight.shape)]
+            tensors += [layer.weight.clone(), layer.bias.clone()]
+        elif layer == "fork":
+            steps.append(Step(layer))
+            skipped = features
+        elif layer == "join":
+            steps.append(Step(layer))
+            features = features.add_(skipped)
+    return Prefix(tuple(steps), tuple(tensors), features)
 
 
 def _channels_last(features: Tensor) -> Tensor:

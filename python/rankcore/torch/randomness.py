@@ -30,7 +30,8 @@ def generators_restored() -> Iterator[None]:
 def seed_generators(*key: object) -> None:
     """Seed PyTorch on every device, numpy and Python from `key`."""
     seed_host(*key)
-    torch.manual_seed(_hashed(key))
+    if torch.accelerator.is_available():  # Without one, PyTorch only queues the seed, with a slow trace of the stack.
+        torch.manual_seed(_hashed(key))
 
 
 def seed_host(*key: object) -> None:

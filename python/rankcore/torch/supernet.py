@@ -1,6 +1,7 @@
 """A network whose paths share their weights, so that one training serves every candidate."""
 
 import copy
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,12 +14,14 @@ from rankcore.search.spaces import SinglePath, SupernetSpace
 from rankcore.search.spaces.networks import module_of
 from rankcore.search.spaces.supernet import along
 from rankcore.torch.examples import MapDataset
-from rankcore.torch.fusion import fuse
+from rankcore.torch.fusion import Fuser
 from rankcore.torch.training import Fidelity, seeded
 from rankcore.torch.training_batches import batch_of, resized
 
 CALIBRATION_BATCH = 256
 FIRST_GAIN = 0.1
+# They are kept outside the supernets, so that no copy or pickle of one holds what its fuser has cached.
+_FUSERS: weakref.WeakKeyDictionary[nn.Module, Fuser] = weakref.WeakKeyDictionary()
 
 
 class Supernet(nn.Module):
@@ -85,9 +88,11 @@ class Supernet(nn.Module):
             A network in eval mode, which cannot be trained.
         """
         _check_calibration(images)
+        stem, *rest = along(self.space.genes(arch), list(self.shared), self.slots)
+        parts = [stem, *([*choice, *after] for choice, after in zip(rest[::2], rest[1::2], strict=True))]
         with torch.no_grad():
-            layers, _ = fuse(self._path(self.space.genes(arch)), images.to(next(self.parameters()).device))
-        return nn.Sequential(*layers).eval()
+            fuser = _FUSERS.setdefault(self, Fuser())
+            return fuser.fused(parts, len(self.space.operations), images.to(stem[0].weight.device))
 
 
 def _check_calibration(images: Tensor) -> None:

@@ -1,16 +1,18 @@
-"""A search that scores its candidates on coresets, and only the best of them on all examples."""
+"""A search whose candidates race, so that most see few examples."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from rankcore._cluster import checked_gpus, workers_for
-from rankcore._util.arguments import flag, seed_number
+from rankcore._util.arguments import flag
 from rankcore._util.atomic import PathLike
 from rankcore._util.progress import Progress
 from rankcore.search.ask_tell import Search
-from rankcore.search.coreset_loop.folder import Folder
-from rankcore.search.coreset_loop.plan import Plan
-from rankcore.search.coreset_loop.rounds import CoresetOutcome, Losses, Rounds
+from rankcore.search.coreset_loop import migration
+from rankcore.search.coreset_loop.evaluations import Evaluations, Losses
+from rankcore.search.coreset_loop.folder import SEARCH, Folder
+from rankcore.search.coreset_loop.generations import Generations, Plan
+from rankcore.search.coreset_loop.outcome import CoresetOutcome
 from rankcore.search.objective import Objective
 from rankcore.search.spaces.base import A, Space
 from rankcore.search.strategies import DEFAULT_STRATEGY, Strategy
@@ -24,13 +26,11 @@ def search_on_coreset(
     strategy: str | Strategy = DEFAULT_STRATEGY,
     *,
     queries: int,
-    size: int = 500,
-    probes: int = 24,
-    rounds: int = 3,
-    shortlist: int = 64,
-    shortlist_size: int | None = None,
-    finalists: int = 6,
-    selection: Mapping[str, object] | None = None,
+    size: int | None = 500,
+    probes: int = 1,
+    confidence: float = 0.95,
+    tolerance: float = 0.0,
+    call_cost: float = 250,
     higher_is_better: bool = False,
     cost: Callable[[A], float] | None = None,
     cost_weight: float = 0.0,
@@ -47,9 +47,8 @@ def search_on_coreset(
 ) -> CoresetOutcome[A]:
     """Find the architecture with the lowest mean loss, evaluating most candidates on few examples.
 
-    Random probes are evaluated on all examples. Each round then selects a coreset, scores its share of the candidates
-    on it, scores the best again on a larger one, and evaluates the best of those on all examples. They join the probes.
-    Candidates are ranked only against others on the same examples, and the winner is the best full evaluation.
+    The strategy's candidates enter a race. Each is evaluated on a growing random sample of its own, for as long as it
+    may be the best, and never twice on one example. The winner is evaluated on all examples.
 
     Args:
         space: The architectures to search.
@@ -57,19 +56,18 @@ def search_on_coreset(
             For PyTorch models that is `rankcore.torch.CandidateLosses(model_of, dataset)`.
         strategy: A key of `STRATEGIES`, or a `Strategy`.
         queries: How many candidates there are, the probes included.
-        size: The examples on which every candidate is scored.
-        probes: How many random architectures are evaluated on all examples first.
-        rounds: How many rounds share the other candidates.
-        shortlist: How many of a round's candidates are scored again.
-        shortlist_size: The examples on which they are. By default six times `size`.
-        finalists: How many of a round's shortlist are evaluated on all examples.
-        selection: Options for `select`, such as `{"method": "uniform"}`.
+        size: The most examples for each candidate on average, apart from about ten full evaluations. With None the
+            race goes on until it is decided.
+        probes: How many of the first candidates are evaluated on all examples.
+        confidence: The least chance that the winner of a decided race is the best of the candidates.
+        tolerance: A winner counts as right if no other's full mean is better by more than this.
+        call_cost: The fixed cost of a call of `losses`, such as building a model, in examples.
         higher_is_better: True if `losses` gives accuracies or rewards.
         cost: A function from an architecture to its latency, size or the like.
         cost_weight: Each unit of cost is as bad as this much loss.
         max_cost: Nothing that costs more is evaluated.
         among: Search these architectures alone.
-        seed: Decides the probes, the coresets and the strategy's draws.
+        seed: Decides the samples and the strategy's draws.
         journal: A folder that records every evaluation, and from which the same call resumes.
         label: Names what is evaluated, so that a journal of other data is refused.
         verify: Whether a search that resumes evaluates a stored probe and a stored winner again, and refuses other
@@ -90,32 +88,27 @@ def search_on_coreset(
         ...     rows = slice(None) if coreset is None else coreset.indices
         ...     return difficulty[rows] > config["skill"] / 40
         >>> space = Choices({"skill": range(40)})
-        >>> search_on_coreset(space, errors, "random", queries=40, size=100, probes=8).best.arch
+        >>> search_on_coreset(space, errors, "random", queries=40, size=100).best.arch
         Config({'skill': 39})
     """
     if not callable(losses):
         raise TypeError(f"losses must be a function of an architecture and a coreset, not {losses!r}")
     if refused := options.keys() & {"objective", "fidelities", "pareto"}:
         raise ValueError(f"a search on a coreset has no {min(refused)}: it takes higher_is_better and a cost")
-    if not isinstance(selection, Mapping | None):
-        raise TypeError(f"selection must hold options for select, such as {{'method': 'uniform'}}, not {selection!r}")
-    plan = Plan(queries, size, probes, rounds, shortlist, shortlist_size, finalists, dict(selection or {}))
+    plan = Plan(queries, size, probes, confidence, tolerance, call_cost)
     objective = Objective(
         higher_is_better=flag("higher_is_better", higher_is_better),
         cost=cost,
         cost_weight=cost_weight,
         max_cost=max_cost,
     )
-    among, seed = None if among is None else list(among), seed_number(seed)
+    among = None if among is None else list(among)
     workers = workers_for(cluster, gpus=checked_gpus(gpus, cluster))
-    folder = Folder(journal, f"{label} {plan}".strip())
-    shared: dict[str, Any] = {
-        "queries": queries,
-        "objective": objective,
-        "seed": seed,
-        "among": among,
-        "verify": verify,
-    }
-    shared |= options
-    with Search(space, strategy, **shared, **folder.journal("search")) as search, Progress(progress) as bar:
-        return Rounds(search, losses, plan, folder, bar, workers, verify).run(among)
+    folder = Folder(journal, label)
+    migration.adopt_label(folder, label)
+    shared: dict[str, Any] = {"objective": objective, "seed": seed, "among": among, "verify": verify, **options}
+    shared |= folder.journal(SEARCH)
+    with Search(space, strategy, queries=queries, **shared) as search, folder, Progress(progress) as bar:
+        inherited = migration.inheritance(folder, search.history, among)
+        evaluations = Evaluations(losses, folder, workers, verify)
+        return Generations(search, evaluations, plan, workers.cores(), bar).run(inherited)
