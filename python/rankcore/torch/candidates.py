@@ -95,7 +95,7 @@ class _InSearch(Generic[A]):
 
     def __call__(self, arch: A, coreset: Coreset | None) -> NDArray[np.float32]:
         with generators_restored(), borrowed([self._model(arch)], self._device) as (loan,):
-            parts = []
+            parts: list[torch.Tensor] = []
             for size, batch in self._examples.batches(None if coreset is None else coreset.indices):
                 seed_device(loan.device, self._seed, len(parts))
                 parts.append(self._scorer(loan, batch, size))

@@ -27,7 +27,7 @@ class DecodedOnce:
             missing = wanted[~self._is_kept[wanted]].tolist()
             self._keeps = not missing or all(self._keep(list(run), batch) for run, batch in examples.batches(missing))
             if self._keeps:
-                runs = torch.tensor(wanted).split(examples.batch_size)
+                runs = torch.split(torch.tensor(wanted), examples.batch_size)
                 return ((len(run), [tensor[run] for tensor in self._tensors]) for run in runs)
             self._tensors = []
         listed = range(len(examples)) if rows is None else rows.tolist()

@@ -125,7 +125,7 @@ def _extended(prefix: Prefix, part: list[Any]) -> Prefix:
     for layer in layers:
         if isinstance(layer, nn.Conv2d):
             norm, weight = next(layers), layer.weight
-            layout = layer.stride, layer.padding, layer.dilation, layer.groups
+            layout: tuple[Any, ...] = layer.stride, layer.padding, layer.dilation, layer.groups
             gain, bias = norm.weight, norm.bias
             mean, variance = bias.new_zeros(2, len(bias))
             features = torch.conv2d(_channels_last(features), weight, None, *layout)
