@@ -81,3 +81,17 @@ def test_one_repeat_among_many_ids_is_refused(twin, dtype):
     require_distinct("losses", np.array(ids, dtype))
     with pytest.raises(ValueError, match="'item7' more than once"):
         require_distinct("losses", np.array([*ids, twin], dtype))
+
+
+@given(st.lists(st.integers(-1, 9) | st.none(), min_size=1, max_size=30) | st.lists(st.integers(0, 9), min_size=10))
+def test_whole_numbers_are_encoded_as_arrow_encodes_them(values):
+    column = Column("id", 0, pa.chunked_array([values[:4], values[4:]], pa.int16()))
+    assert column.encoded.equals(pa.array(values, pa.int16()).dictionary_encode())
+    assert column.distinct_count == len(set(values))
+    assert column.is_distinct == (len(set(values)) == len(values))
+
+
+@pytest.mark.parametrize("losses", [LOSSES, np.floor(LOSSES * 2), LOSSES > 1])
+def test_half_precision_columns(losses):
+    frame = pd.DataFrame(losses.astype(np.float16), columns=NAMES)
+    np.testing.assert_array_equal(as_table(frame).losses, frame.to_numpy())

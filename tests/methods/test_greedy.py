@@ -79,6 +79,15 @@ def test_screening_never_undercuts_a_gain(kernels, losses, curve, terms, taken):
         np.testing.assert_allclose(bounds, exact, rtol=2e-3, atol=1e-12)
 
 
+@pytest.mark.parametrize("objective", ["split", "hinge"])
+def test_screening_stays_tight_with_many_pairs(kernels, objective):
+    tracker = rankcore.GainTracker(cross_entropies(320, 300), 100, objective=objective)
+    tracker.add(np.arange(40))
+    exact, bounds = tracker.gains(), tracker.gains(exact=False)
+    assert (bounds >= exact).all()
+    np.testing.assert_allclose(bounds, exact, atol=2e-3 * exact.max())
+
+
 @given(matrices(max_probes=20), st.sampled_from([1e-4, 0.05, 1e4]), TERMS, st.integers(0, 60))
 def test_screening_never_undercuts_a_hinge_gain(kernels, losses, gamma, terms, taken):
     tracker = rankcore.GainTracker(losses, 100, objective="hinge", gamma=gamma, **terms)

@@ -118,13 +118,22 @@ RANKCORE_INLINE Lanes tile_votes(const Terms& terms, const float* tile, int term
          Lanes::load(tile + terms.first[term] * int64_t{kTileRows});
 }
 
+// Terms are summed in spans, and then the spans. One long sum's error would loosen the bounds of a wide matrix.
+constexpr int kSpanTerms = 1024;
+struct Span {
+  int begin, end;
+};
+
+// The most additions that one term goes through.
+RANKCORE_INLINE int summing_depth(int terms) { return lesser(terms, kSpanTerms) + terms / kSpanTerms; }
+
 // The slack is added to each vote and not to the sum. So once every term is at its ceiling, a row that keeps them all
 // there has a bound of exactly zero, and the many such rows are told apart by their ties' order alone.
-Lanes screen_hinge(const Terms& terms, const Tallies& tallies, const float* tile, float slack, Prefetches upcoming) {
+Lanes screen_hinge(const Terms& terms, Span span, const Tallies& tallies, const float* tile, float slack, Prefetches upcoming) {
   constexpr int kChains = kWidth >= 8 ? kWidth / 4 : 1;  // Enough separate sums to hide an addition's latency.
   Floats sums[kChains][Lanes::kParts] = {}, magnitudes[kChains][Lanes::kParts] = {};
-  const int lines_per_group = static_cast<int>(ceil_div(upcoming.end - upcoming.next, terms.count / kTermGroup));
-  for (int group = 0; group < terms.count; group += kTermGroup) {
+  const int lines_per_group = static_cast<int>(ceil_div(upcoming.end - upcoming.next, (span.end - span.begin) / kTermGroup));
+  for (int group = span.begin; group < span.end; group += kTermGroup) {
     upcoming.issue(lines_per_group);
 #pragma GCC unroll 8
     for (int k = 0; k < kTermGroup; ++k) {
@@ -142,19 +151,19 @@ Lanes screen_hinge(const Terms& terms, const Tallies& tallies, const float* tile
   Lanes bounds(0.0f);
   for (int chain = 0; chain < kChains; ++chain) {
     for (int p = 0; p < Lanes::kParts; ++p) {
-      bounds.part[p] += sums[chain][p] + magnitudes[chain][p] * hinge_screening_error(terms.count);
+      bounds.part[p] += sums[chain][p] + magnitudes[chain][p] * hinge_screening_error(summing_depth(terms.count));
     }
   }
   return bounds;
 }
 
 template <class F>
-Lanes screen_tile(const Terms& terms, const Tallies& tallies, const float* tile, Prefetches upcoming) {
+Lanes screen_tile(const Terms& terms, Span span, const Tallies& tallies, const float* tile, Prefetches upcoming) {
   Lanes sum(0.0f);
   if constexpr (F::kSubmodular && F::kConcave != Concave::custom) {
     const int other_side = (F::kSides - 1) * terms.count;
-    const int lines_per_term = static_cast<int>(ceil_div(upcoming.end - upcoming.next, terms.count));
-    for (int term = 0; term < terms.count; ++term) {
+    const int lines_per_term = static_cast<int>(ceil_div(upcoming.end - upcoming.next, span.end - span.begin));
+    for (int term = span.begin; term < span.end; ++term) {
       upcoming.issue(lines_per_term);
       const auto side = [&](int at) {
         return Foothold<Floats>{tallies.single_base[at] - Floats{}, tallies.single_extra[at] - Floats{}};
@@ -181,9 +190,13 @@ RANKCORE_INLINE void load_values(const Terms& terms, TileLoader& loader, int64_t
 RANKCORE_INLINE Lanes tile_bounds(const Terms& terms, const Tallies& tallies, const float* tile, float slack,
                                   Prefetches upcoming) {
   const auto screen = with_form(terms.curve, [](auto form) { return &screen_tile<decltype(form)>; });
-  const Lanes sum = terms.curve.shape == Shape::hinge ? screen_hinge(terms, tallies, tile, slack, upcoming)
-                                                      : (screen(terms, tallies, tile, upcoming) + Lanes(slack)) *
-                                                            Lanes(screening_factor(terms.count));
+  const bool hinge = terms.curve.shape == Shape::hinge;
+  Lanes sum(0.0f);
+  for (int begin = 0; begin < terms.count; begin += kSpanTerms, upcoming = {}) {
+    const Span span{begin, lesser(begin + kSpanTerms, terms.count)};
+    sum = sum + (hinge ? screen_hinge(terms, span, tallies, tile, slack, upcoming) : screen(terms, span, tallies, tile, upcoming));
+  }
+  if (!hinge) sum = (sum + Lanes(slack)) * Lanes(screening_factor(summing_depth(terms.count)));
   return lesser(sum, Lanes(__builtin_inff()));  // An overflow's NaN bounds nothing.
 }
 

@@ -1,5 +1,6 @@
 """Whether a name says that higher values are better."""
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -67,9 +68,10 @@ def shared_direction(names: Sequence[str]) -> bool | None:
     return False if directions and all(said is False for said in directions) else None
 
 
-def words_of(name: str) -> list[str]:
+@functools.lru_cache(1 << 15)  # Each title of a table is looked at many times.
+def words_of(name: str) -> tuple[str, ...]:
     """The name's words in lower case, whether separators or capitals set them apart."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def _found(pattern: str, name: str) -> list[str]:

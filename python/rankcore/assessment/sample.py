@@ -22,7 +22,8 @@ MAX_BYTES_IN_MEMORY = 1 << 28
 EXTREME_METHODS = ("greedy", "top-loss", "top-variance")
 INDEX_BYTES = 24  # For each row: its number, its place in a shuffle, and a running sum.
 ROWS_PER_DRAW = 1 << 17
-UNIFORM_DRAWS = 48
+UNIFORM_DRAWS, DRAWS_AT_ONCE = 48, 8
+DENSE_SHARE = 1 / 32
 SHUFFLED_CELLS = 1 << 22
 
 
@@ -76,9 +77,8 @@ class RowSample:
         Any run of shuffled rows, which may wrap around, is a uniform sample. So running sums give all sizes at once.
         """
         if self.design.shares is not None:
-            draws = (_draws_by_share(self.design, sizes, rng) for _ in range(UNIFORM_DRAWS))
-            means = [[self._values.take(rows, axis=1) @ weights for rows, weights in draw] for draw in draws]
-            return np.swapaxes(means, 0, 1)[..., self._places]
+            batches = range(UNIFORM_DRAWS // DRAWS_AT_ONCE)
+            return np.concatenate([self._means_by_share(sizes, rng) for _ in batches], axis=1)[..., self._places]
         shuffles = min(max(SHUFFLED_CELLS // self._values.size, 1), 16)
         runs, count = math.ceil(UNIFORM_DRAWS / shuffles), len(self)
         starts = np.arange(runs) * count // runs
@@ -93,6 +93,21 @@ class RowSample:
                 np.cumsum(np.add.reduceat(self._values[place].take(order).astype(np.float64), cuts), out=running[1:])
                 sums[:, shuffle, :, probe] = laps * running[-1] + (running[ends] - running[starts])
         return sums.reshape(len(sizes), shuffles * runs, -1) / sizes[:, None, None]
+
+    def _means_by_share(self, sizes: NDArray[np.int64], rng: "np.random.Generator") -> NDArray[np.float64]:
+        """For a few draws. One product with all rows is faster than fetching those of each large sample."""
+        means, large = np.empty((len(sizes), DRAWS_AT_ONCE, len(self._places))), sizes > DENSE_SHARE * len(self)
+        dense, places = np.zeros((large.sum(), DRAWS_AT_ONCE, len(self))), np.cumsum(large) - 1
+        for draw in range(DRAWS_AT_ONCE):
+            for at, (rows, weights) in enumerate(_draws_by_share(self.design, sizes, rng)):
+                if large[at]:
+                    dense[places[at], draw, rows] = weights
+                else:
+                    means[at, draw] = self._values.take(rows, axis=1) @ weights
+        flat, columns = dense.reshape(-1, len(self)), MatrixView(self._values.T)
+        sums = sum(flat[:, block] @ self._values[:, block].astype(np.float64).T for block in columns.blocks(len(self)))
+        means[large] = np.reshape(sums, (-1, *means.shape[1:]))
+        return means
 
 
 def _draw(examples: int, count: int, rng: "np.random.Generator") -> NDArray[np.int64]:

@@ -19,6 +19,7 @@ NUMBER = r"(?i)^([-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+|[\s\xa0]?%)?|[-+]?(nan|inf
 MISSING = r"(?i)^(|-+|\?|#?n/?a|<na>|nan|null|none)$"
 
 HEAD_ROWS = 1024  # They settle most questions about a column, without a pass over it.
+TABLE_BLOCK_ROWS = 1 << 16
 
 
 class Kind(Enum):
@@ -105,10 +106,19 @@ class Column:
         return bool(head.cells.null_count < head.numbers.null_count == HEAD_ROWS)
 
     @cached_property
+    def encoded(self) -> pa.DictionaryArray:
+        """The distinct cells in the order in which they first appear, and each row's place among them."""
+        if pa.types.is_integer(self.cells.type) and len(self) and not self.cells.null_count:
+            values = self.cells.to_numpy()
+            if 0 <= values.min() <= values.max() < len(values):
+                return _encoded_by_table(values)
+        return self.cells.dictionary_encode().combine_chunks()
+
+    @cached_property
     def distinct_count(self) -> int:
-        return len(
-            self.cells.unique() if pa.types.is_large_string(self.cells.type) else np.unique(self.cells.to_numpy())
-        )
+        if pa.types.is_floating(self.cells.type):  # Arrow would tell 0 from -0, and NaN from an empty cell.
+            return len(np.unique(self.cells.to_numpy(), return_counts=True)[1])
+        return len(self.encoded.dictionary) + bool(self.cells.null_count)
 
     @property
     def is_empty(self) -> bool:
@@ -116,9 +126,13 @@ class Column:
 
     @cached_property
     def is_distinct(self) -> bool:
-        is_text, head = pa.types.is_large_string(self.cells.type), self.cells[:HEAD_ROWS]
-        if is_text and len(head.unique()) < len(head):
+        if pa.types.is_floating(self.cells.type):
+            return self.distinct_count == len(self)
+        # A column that repeats mostly does so in its first rows, or, as a long table's ids do, starts again.
+        head = self.cells[:HEAD_ROWS]
+        if len(head.unique()) < len(head) or (len(head) and pc.any(pc.equal(self.cells[1:], head[0])).as_py()):
             return False
+        is_text = pa.types.is_large_string(self.cells.type)
         return surely_distinct(self._text if is_text else self.cells.to_numpy()) or self.distinct_count == len(self)
 
     @property
@@ -127,6 +141,8 @@ class Column:
 
     def pairs_with(self, other: "Column") -> bool:
         """Whether rows that are equal in this column are equal in the other too."""
+        if other is self:
+            return True
         pairs = pa.table([self.cells, other.cells], ["own", "other"]).group_by(["own", "other"]).aggregate([])
         return len(pairs) == self.distinct_count
 
@@ -194,6 +210,18 @@ class Column:
         else:
             mend = "correct it, or if the column is no probe, call it 'id' or 'label' or remove it (--ignore-columns)"
         return ValueError(f"{place} holds {repr(cell)[:60]}, which does not read as a finite number: {mend}")
+
+
+def _encoded_by_table(values: NDArray[Any]) -> pa.DictionaryArray:
+    """Small whole numbers index a table, which is several times faster than hashing them."""
+    firsts = np.full(int(values.max()) + 1, len(values))
+    for start in range(0, len(values), TABLE_BLOCK_ROWS):
+        block = values[start : start + TABLE_BLOCK_ROWS]
+        np.minimum.at(firsts, block, np.arange(start, start + len(block)))
+    distinct = values[np.sort(firsts[firsts < len(values)])]
+    codes = np.empty(len(firsts), np.int32)
+    codes[distinct] = np.arange(len(distinct))
+    return pa.DictionaryArray.from_arrays(codes[values], distinct, safe=False)
 
 
 def starts_with_fractions(numbers: NDArray[Any] | pa.ChunkedArray) -> bool:
