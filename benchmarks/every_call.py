@@ -99,7 +99,10 @@ class Case:
 NEEDS = {"stratified": lambda c: {"labels": c.classes}, "gradient-matching": lambda c: {"gradients": c.losses}}
 # Each takes a case, and returns the call to time.
 CALLS = {
-    **{f"select {name}": lambda c, name=name: c.select(method=name, **NEEDS.get(name, lambda _: {})(c)) for name in METHODS},
+    **{
+        f"select {name}": lambda c, name=name: c.select(method=name, **NEEDS.get(name, lambda _: {})(c))
+        for name in METHODS
+    },
     "select greedy, split": lambda c: c.select(method="greedy", objective="split"),
     "select dpp, sample": lambda c: c.select(method="dpp", mode="sample"),
     "select tasks": lambda c: c.select(tasks=c.classes, aggregate="macro"),

@@ -129,10 +129,12 @@ RANKCORE_INLINE int summing_depth(int terms) { return lesser(terms, kSpanTerms) 
 
 // The slack is added to each vote and not to the sum. So once every term is at its ceiling, a row that keeps them all
 // there has a bound of exactly zero, and the many such rows are told apart by their ties' order alone.
-Lanes screen_hinge(const Terms& terms, Span span, const Tallies& tallies, const float* tile, float slack, Prefetches upcoming) {
+Lanes screen_hinge(const Terms& terms, Span span, const Tallies& tallies, const float* tile, float slack,
+                   Prefetches upcoming) {
   constexpr int kChains = kWidth >= 8 ? kWidth / 4 : 1;  // Enough separate sums to hide an addition's latency.
   Floats sums[kChains][Lanes::kParts] = {}, magnitudes[kChains][Lanes::kParts] = {};
-  const int lines_per_group = static_cast<int>(ceil_div(upcoming.end - upcoming.next, (span.end - span.begin) / kTermGroup));
+  const int lines_per_group =
+      static_cast<int>(ceil_div(upcoming.end - upcoming.next, (span.end - span.begin) / kTermGroup));
   for (int group = span.begin; group < span.end; group += kTermGroup) {
     upcoming.issue(lines_per_group);
 #pragma GCC unroll 8
@@ -194,7 +196,8 @@ RANKCORE_INLINE Lanes tile_bounds(const Terms& terms, const Tallies& tallies, co
   Lanes sum(0.0f);
   for (int begin = 0; begin < terms.count; begin += kSpanTerms, upcoming = {}) {
     const Span span{begin, lesser(begin + kSpanTerms, terms.count)};
-    sum = sum + (hinge ? screen_hinge(terms, span, tallies, tile, slack, upcoming) : screen(terms, span, tallies, tile, upcoming));
+    sum = sum + (hinge ? screen_hinge(terms, span, tallies, tile, slack, upcoming)
+                       : screen(terms, span, tallies, tile, upcoming));
   }
   if (!hinge) sum = (sum + Lanes(slack)) * Lanes(screening_factor(summing_depth(terms.count)));
   return lesser(sum, Lanes(__builtin_inff()));  // An overflow's NaN bounds nothing.

@@ -23,7 +23,9 @@ def pivoted(roles: Roles, allow_missing: bool) -> LossTable:
     shape, dtype = (len(ids), len(names)), values.loss_dtype(allow_missing)
     losses = np.full(shape, np.nan, np.result_type(dtype, np.float32)) if has_gaps else np.empty(shape, dtype)
     losses[rows, columns] = values.numbers.to_numpy()
-    labels, tasks = (None if each is None else each.to_keys()[_first_places(rows)] for each in (roles.labels, roles.tasks))
+    labels, tasks = (
+        None if each is None else each.to_keys()[_first_places(rows)] for each in (roles.labels, roles.tasks)
+    )
     costs = None if roles.costs is None else np.bincount(rows, roles.costs.to_amounts()) / np.bincount(rows)
 
     sampled, left_out = sampled_rows(len(ids)), roles.left_out
