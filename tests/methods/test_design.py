@@ -121,6 +121,24 @@ def test_a_table_gives_its_tasks_and_for_a_budget_its_costs():
     assert rankcore.select(table, budget=900) == selected(size=None, tasks=TASKS, costs=COSTS, budget=900)
 
 
+def test_a_tables_weights_reach_every_entry_point():
+    table = rankcore.LossTable(PROBES, example_weights=WEIGHTS)
+    coreset = rankcore.select(table, 150)
+    assert coreset == rankcore.refine(coreset, table) == selected(example_weights=WEIGHTS)
+    [shared] = rankcore.select_shared([table], 150)
+    np.testing.assert_allclose(shared.shares, WEIGHTS[shared.indices] / WEIGHTS.sum())
+    with pytest.raises(ValueError, match="has example_weights"):
+        rankcore.StreamingSelector(10).partial_fit(table)
+
+
+def test_a_frames_empty_cells_are_gaps():
+    frame = pd.DataFrame(GAPPED).add_prefix("model")
+    coreset = rankcore.select(frame, 150, allow_missing=True)
+    assert np.array_equal(coreset.indices, selected(**DESIGNS["gaps"][0]).indices)
+    assert rankcore.refine(coreset, frame, allow_missing=True) == coreset
+    assert len(rankcore.select_shared([frame], 150, allow_missing=True)[0]) == 150
+
+
 def test_entries_are_matched_by_id():
     frame = pd.DataFrame(PROBES, index=[f"q{row}" for row in range(N)]).add_prefix("model")
     tasks, costs = (pd.Series(each, frame.index)[::-1] for each in (TASKS, COSTS))

@@ -15,7 +15,6 @@ from rankcore._matrix.arrays import annotation, numbers
 from rankcore._matrix.diverged import without_diverged
 from rankcore._matrix.gaps import without_gaps
 from rankcore._matrix.table import LossTable
-from rankcore._matrix.view import MatrixView
 from rankcore._methods.finishing import finish
 from rankcore._methods.keywords import SelectionOptions
 from rankcore._methods.request import Request
@@ -103,7 +102,9 @@ def select_shared(
         needs = given * [each.row_variance for each in fidelities]
         shares = given * needs / needs.max() if needs.any() else given
     first = fidelities[0].table
-    joined = LossTable(_side_by_side(fidelities, shares), first.example_ids, tasks=first.tasks)
+    joined = LossTable(
+        _side_by_side(fidelities, shares), first.example_ids, tasks=first.tasks, example_weights=first.example_weights
+    )
     request = Request.checked(
         joined,
         method="quadrature",
@@ -193,17 +194,17 @@ def _checked(
     if not np.isfinite(given).all() or given.min() < 0 or not given.any():
         raise ValueError("importance must be finite, at least 0, and not all 0")
     fidelities = []
-    for table in in_one_order([_examples_first(each, example_axis) for each in losses], losses, "the fidelities'"):
+    tables = [_examples_first(each, example_axis, flag("allow_missing", allow_missing)) for each in losses]
+    for table in in_one_order(tables, losses, "the fidelities'"):
         table = dataclasses.replace(table, loss_kind=optional_text("loss_kind", loss_kind) or table.loss_kind)
-        if flag("allow_missing", allow_missing):
-            table = dataclasses.replace(table, losses=without_gaps(MatrixView(table.losses)).values)
         fidelities.append(_Fidelity(table, size, table.higher_is_better(higher_is_better), threads))
     return fidelities, given
 
 
-def _examples_first(losses: LossesLike, example_axis: int | None) -> LossTable:
-    table = as_table(losses)
-    values = arrange(table.losses, example_axis, None).values
+def _examples_first(losses: LossesLike, example_axis: int | None, allow_missing: bool) -> LossTable:
+    table = as_table(losses, allow_missing=allow_missing)
+    view = arrange(table.losses, example_axis, None)
+    values = (without_gaps(view) if allow_missing else view).values
     return dataclasses.replace(table.transposed() if example_axis == 1 else table, losses=values)
 
 

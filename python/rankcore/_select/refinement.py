@@ -67,9 +67,9 @@ def refine(
     options: dict[str, Any] = dict(changes)
     example_axis, third_axis = options.pop("example_axis", None), options.pop("third_axis", None)
     sources = [losses] if new_losses is None else [losses, new_losses]
+    reader, gaps = coreset if coreset.source else None, flag("allow_missing", options.get("allow_missing", False))
     tables = [
-        _as_rows(as_table(each, coreset=coreset if coreset.source else None), example_axis, third_axis)
-        for each in sources
+        _as_rows(as_table(each, coreset=reader, allow_missing=gaps), example_axis, third_axis) for each in sources
     ]
     if not options.keys() & {"loss_kind", "higher_is_better"}:
         for each in tables:
@@ -102,7 +102,7 @@ def _remembered_design(coreset: Coreset, table: LossTable, size: int | None, cha
     """The coreset keeps only its own examples' tasks and weights, so those of all examples must be given again."""
     if coreset.tasks is not None and table.tasks is None and "tasks" not in changes:
         raise ValueError("this coreset was selected with tasks: pass tasks= again, or tasks=None to do without")
-    if coreset.options.get("example_weights") and "example_weights" not in changes:
+    if coreset.options.get("example_weights") and table.example_weights is None and "example_weights" not in changes:
         raise ValueError("this coreset was selected with example_weights: pass them again, or None to do without")
     return {"aggregate": coreset.aggregate, "budget": coreset.budget if size is None else None}
 

@@ -106,6 +106,10 @@ class StreamingSelector:
             The selector itself.
         """
         table = as_table(losses)
+        if table.example_weights is not None:
+            raise ValueError(
+                "this chunk has example_weights, and a stream aims at the plain mean: use select on them all"
+            )
         view = arrange(table.losses, 0, None)
         if self.n and view.probes != len(self._sums):
             raise ValueError(f"this chunk has {view.probes:,} probes, and earlier ones had {len(self._sums):,}")
