@@ -96,6 +96,35 @@ def test_format_version_3_still_opens():
     assert coreset.score([0, 1, 1, 0]) == 0.5625
 
 
+def test_format_version_4_still_opens():
+    coreset = rankcore.load(FIXTURES / "coreset_v4.npz")
+    assert coreset == rankcore.Coreset(
+        indices=[7, 2, 9, 30],
+        weights=[0.25, 0.25, 0.375, 0.125],
+        n=40,
+        method="quadrature",
+        options={"weighted": True, "pool": None, "example_weights": True},
+        example_ids=["art:7", "art:2", "é:0", "é:21"],
+        chances=[0.25, 0.25, 0.05, 0.15],
+        covariates=[[-0.25], [0.25], [0.125], [-0.375]],
+        bad_loss=1.0,
+        loss_range=(0.0, 1.0),
+        shares=[0.0625, 0.0625, 0.01875, 0.01875],
+        aggregate="macro",
+        tasks=["art", "art", "é", "é"],
+        task_names=["art", "é"],
+        task_shares=[0.5, 0.5],
+        task_covariates=[[0.0], [0.0]],
+        costs=[10, 20, 30, 35],
+        budget=100.0,
+        source={"metric": "acc"},
+        document_hashes=np.array([1, 2, 3, 2**64 - 1], np.uint64),
+        prompt_hashes=np.array([5, 0, 6, 7], np.uint64),
+    )
+    assert coreset.score([0, 1, 1, 0]) == 0.625
+    assert coreset.score_by_task([0, 1, 1, 0]) == pytest.approx({"art": 0.5, "é": 0.75})
+
+
 def test_a_failed_write_keeps_the_old_file(coreset, tmp_path, monkeypatch):
     def full_disk(descriptor):
         raise OSError(28, "No space left on device")

@@ -202,7 +202,7 @@ def test_coreset(tmp_path, coreset):
     fuzz(through(path, rankcore.load), sound, check=equal_to(coreset), also=headers)
 
 
-@pytest.mark.parametrize("fixture", ["coreset_v2.npz", "coreset_v3.npz"])
+@pytest.mark.parametrize("fixture", ["coreset_v2.npz", "coreset_v3.npz", "coreset_v4.npz"])
 def test_coreset_with_right_checksums(tmp_path, fixture):
     members = members_of(FIXTURES / fixture)
     metadata = json.loads(np.load(FIXTURES / fixture)["metadata"].item())
