@@ -1,14 +1,14 @@
 #include "core/race/bound.hpp"
 
-#include <algorithm>
-#include <cmath>
-
 #include "core/race/tune.hpp"
 
 namespace rankcore::race {
 namespace {
 
+// The tilt stays this far below the one at which a surprise would make a factor zero. If a sample has no spread at all,
+// its bound then allows for about four surprises, where three would be missed one time in twenty.
 #define kStake TUNE(STAKE, 0.7)
+constexpr int kMostSteps = 6;
 
 }  // namespace
 
@@ -18,34 +18,41 @@ double normal_reach(double deviation, double jump, double z) {
 }
 
 // For any tilt t, the product over the sample of 1 + (exp(t r) - 1) / chance has the mean exp(t * total). Its largest
-// value over t is the likelihood ratio, which follows skewed residuals as no normal approximation does. The tilt stays
-// so low that no row, seen or not, could make a factor negative: that is what allows for gains that the sample missed.
-double reach(const std::vector<Residual>& residuals, double side, double jump, double z) {
-  double total = 0, variance = 0;
-  for (const auto& [value, chance] : residuals) {
-    total += side * value / chance;
-    variance += value * value * (1 - chance) / (chance * chance);
+// value, over t and over a shift of the forecast, is a likelihood ratio, which follows skewed residuals as no normal
+// approximation does. No row, drawn or not, may make a factor negative: that allows for what the sample missed.
+double reach(const std::vector<Residual>& residuals, const std::vector<Surprise>& surprises, double side, double z) {
+  double variance = 0, third = 0, cubes = 0;
+  for (const auto& [value, weight, chance] : residuals) {
+    const double term = side * value * weight / chance;
+    variance += term * term * (1 - chance), third += term * term * term * (1 - chance) * (1 - 2 * chance);
+    cubes += term * term * term * (1 - chance) * (2 - chance);
   }
-  const double highest = kStake / jump;
-  double tilt = std::min(highest, z / std::sqrt(variance)), least = INFINITY;
+  // The ratio's signed root is normal about a mean that the skew moves.
+  const double deviation = std::sqrt(variance), skew = variance > 0 ? third / variance / deviation : 0;
+  z = std::max(z - TUNE(SKEW, 1) * skew / 6, 0.1);
+  const double jump = largest_jump(surprises);
+  // With this many observations that matter, the expansion above is as good, and takes no logarithms.
+  if (z * jump < TUNE(NORMAL, 0.1) * deviation && std::abs(skew) < 0.05) return z * deviation - z * z * cubes / variance / 6;
+
+  double tilt = std::min(kStake / jump, z / deviation), shift = 0, least = INFINITY;
   if (!std::isfinite(tilt)) return 0;
-  for (int step = 0; step < TUNE(STEPS, 3); ++step) {
-    double logs = 0, slope = 0;
-    for (const auto& [value, chance] : residuals) {
-      const double exponent = tilt * side * value;
-      if (chance >= 1 || exponent > 30) {
-        logs += exponent - std::log(chance), slope += exponent;
-      } else {
-        const double growth = std::expm1(exponent);
-        logs += std::log1p(growth / chance), slope += exponent * (1 + growth) / (chance + growth);
-      }
+  for (int step = 0; step < kMostSteps; ++step) {
+    double excess = 0, divergence = 0, pull = 0, stiffness = 0;
+    for (const auto& [value, weight, chance] : residuals) {
+      if (chance >= 1) continue;
+      const double exponent = tilt * weight * (side * value + shift), capped = std::min(exponent, 30.0);
+      const double growth = std::expm1(capped), slope = (1 + growth) / (chance + growth);
+      const double logarithm = std::log1p(growth / chance) + (exponent - capped);
+      excess += exponent / chance - logarithm, divergence += logarithm - exponent * slope;
+      pull += weight * (1 / chance - slope), stiffness += weight * weight * (1 - chance) * slope * slope / (1 + growth);
     }
-    least = std::min(least, total - (logs - z * z / 2) / tilt);
-    // At the best tilt, this divergence is z^2 / 2. It grows about as the tilt's square.
-    const double divergence = logs - slope;
-    const double next = std::min(highest, tilt * std::min(4.0, z / std::sqrt(std::max(2 * divergence, 0.0))));
-    if (std::abs(next - tilt) < 0.1 * tilt) break;
-    tilt = next;
+    const double reach = (excess + z * z / 2) / tilt, before = least;
+    least = std::min(least, reach);
+    if (std::abs(reach - before) < 0.005 * before) break;
+    // At the best tilt, the divergence is z^2 / 2. It grows about as the tilt's square.
+    if (stiffness > 0) shift -= TUNE(SHIFT, 1) * pull / stiffness / tilt;
+    tilt = std::min(kStake / largest_jump(surprises, shift),
+                    tilt * std::min(2.0, z / std::sqrt(2 * std::max(divergence, 0.0))));
   }
   return least;
 }

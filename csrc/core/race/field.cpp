@@ -13,9 +13,6 @@ namespace {
 // A candidate's own regression starts from the guide's, which counts as this many observations.
 #define kPriorSize TUNE(PRIOR, 60)
 
-// The estimate's move, in the bound's terms, if a row with this chance is drawn and its loss is `room` off.
-double jump_of(double room, double chance) { return chance < 1 ? room / -std::log1p(-chance) : 0; }
-
 }  // namespace
 
 double Estimate::low_given(double lowest_seen) const {
@@ -114,7 +111,8 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
     const Observation& each = seen[index];
     const Forecast forecast = guide.forecast_without(candidate, index);
     const double weight = examples.weight(each.row), chance = std::min(1.0, runner.level * forecast.lean);
-    totals[0] += weight * (forecast.covariates[0] - guide.forecast(each.row).covariates[0]);
+    const Covariates with = guide.covariates(each.row);
+    for (int j = 0; j < kCovariates; ++j) totals[j] += weight * (forecast.covariates[j] - with[j]);
     if (runner.draw(each.place, examples.count) >= chance) continue;
     const double loss = (each.loss - guide.centre) / guide.unit;
     points.push_back({forecast.covariates, loss, weight, chance});
@@ -127,22 +125,25 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
 
   const double lowest = (evidence_.lowest - guide.centre) / guide.unit;
   const double highest = (evidence_.highest - guide.centre) / guide.unit;
-  double total = intercept * examples.count + dot(slopes, totals), variance = 0, below = 0, above = 0, heaviest = 0;
+  double total = intercept * examples.count + dot(slopes, totals), variance = 0, heaviest = 0;
   std::vector<Residual> residuals;
+  std::vector<Surprise> gains, failures;
+  for (const LeanClass& each : guide.classes()) {
+    const double leverage = leverage_of(each.weight, runner.level * each.leans / each.rows);
+    gains.push_back({each.room_below / each.weight, leverage});
+    failures.push_back({each.room_above / each.weight, leverage});
+    heaviest = std::max(heaviest, leverage);
+  }
   residuals.reserve(points.size());
   for (const Point& each : points) {
-    const double predicted = intercept + dot(slopes, each.covariates), residual = each.weight * (each.loss - predicted);
-    residuals.push_back({residual, each.chance});
-    total += residual / each.chance;
-    variance += residual * residual * (1 - each.chance) / (each.chance * each.chance);
-    const double jump = jump_of(each.weight, each.chance);
-    below = std::max(below, jump * (predicted - lowest)), above = std::max(above, jump * (highest - predicted));
+    const double predicted = intercept + dot(slopes, each.covariates), residual = each.loss - predicted;
+    const double term = each.weight * residual / each.chance, leverage = leverage_of(each.weight, each.chance);
+    total += term, variance += term * term * (1 - each.chance);
+    residuals.push_back({residual, each.weight, each.chance});
+    gains.push_back({predicted - lowest, leverage});
+    failures.push_back({highest - predicted, leverage});
   }
-  for (const LeanClass& each : guide.classes()) {
-    const double jump = jump_of(1, runner.level * each.leans / each.rows);
-    below = std::max(below, jump * each.room_below), above = std::max(above, jump * each.room_above);
-    heaviest = std::max(heaviest, jump * each.weight);
-  }
+  const double below = largest_jump(gains);
 
   // A fit hides part of its residuals, and its own error adds to the estimate's.
   const double size = regression.effective_size();
@@ -151,14 +152,16 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
   if (size < fitted + 2) return {points.empty() ? NAN : mean, INFINITY, -INFINITY, INFINITY, 0, 0, 0, 0};
   const double widened = unit * std::sqrt(size / (size - fitted));
   // Of two nested samples, the estimates correlate as their errors compare.
-  const double error = widened * std::sqrt(variance + below * below);
-  const double correlation = std::min(std::sqrt(runner.last_size / points.size()), error / runner.last_error);
+  const double error = widened * std::sqrt(variance + TUNE(CB2, 1) * below * below);
+  const double correlation = TUNE(CORR, 0) == 0
+                                 ? std::min(std::sqrt(runner.last_size / points.size()), error / runner.last_error)
+                                 : std::sqrt(runner.last_size / points.size());
   const double z = runner.looks.next(correlation, risk);
   runner.last_size = points.size(), runner.last_error = error;
   return {mean,
           widened * std::sqrt(variance),
-          mean - widened * reach(residuals, 1, below, z),
-          mean + widened * reach(residuals, -1, above, normal_bar(upper_risk)),
+          mean - widened * reach(residuals, gains, 1, z),
+          mean + widened * reach(residuals, failures, -1, normal_bar(upper_risk)),
           z,
           evidence_.lowest,
           widened * below,

@@ -116,9 +116,10 @@ Covariates Guide::covariates(int64_t row, const Tally& tally) const {
   Covariates x{};
   if (tallies_.empty()) return x;
   x[0] = tally.sum / (tally.weight + prior_weight_);
-  for (size_t j = 0; j < anchors_.size(); ++j) x[1 + j] = anchor_losses_[row * anchors_.size() + j];
+  x[1] = TUNE(QUAD, 1) * x[0] * x[0] / (1 + TUNE(QD, 0.2) * std::abs(x[0]));
+  for (size_t j = 0; j < anchors_.size(); ++j) x[2 + j] = anchor_losses_[row * anchors_.size() + j];
   if (const auto& probes = evidence_.examples.probes; !probes.empty()) {
-    for (int j = 0; j < kProbeCovariates; ++j) x[1 + kAnchors + j] = probes[row * kProbeColumns + j];
+    for (int j = 0; j < kProbeCovariates; ++j) x[2 + kAnchors + j] = probes[row * kProbeColumns + j];
   }
   return x;
 }

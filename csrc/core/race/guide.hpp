@@ -34,6 +34,7 @@ class Guide {
   // Otherwise its own losses would set their chances, and bias its estimate.
   Forecast forecast_without(size_t candidate, size_t index) const;
 
+  Covariates covariates(int64_t row) const { return covariates(row, tally(row)); }
   float lean(int64_t row) const { return leans_.empty() ? 1 : leans_[row]; }
   float largest_lean() const { return largest_lean_; }
   const std::vector<LeanClass>& classes() const { return classes_; }
@@ -47,7 +48,7 @@ class Guide {
   double centre = 0, unit = 1, lowest, highest;
 
  private:
-  static constexpr int kAnchors = kCovariates - 1 - kProbeCovariates, kSpreads = 6;
+  static constexpr int kAnchors = kCovariates - 2 - kProbeCovariates, kSpreads = 6;
   using Spreads = std::array<double, kSpreads>;
   // Sums over the candidates evaluated on a row.
   struct Tally {

@@ -25,14 +25,14 @@ Mask = NDArray[np.bool_]
 
 FIRST_SIZE, FIRST_PASSES = T("M0", 12), T("F0", 0.1)
 # The factors by which one call may lower a candidate's variance.
-LEAST_GROWTH, MOST_GROWTH = T("GMIN", 1.4), T("GMAX", 2.5)
+LEAST_GROWTH, MOST_GROWTH = T("GMIN", 1.3), T("GMAX", 2.5)
 # A sample of this share of the rows is not worth another call: the candidate is evaluated on all.
 NEARLY_ALL = T("FIN", 0.85)
 # After this many passes the leader is evaluated in full, since its losses sharpen every other estimate.
 PILOT_PASSES = T("PILOT", 0.7)
 # A new guide is learned whenever the evaluations have grown by this factor.
 GUIDE_GROWTH = T("REF", 1.25)
-MEDIAN_CALLS = 8
+MEDIAN_CALLS = int(T("MC", 8))
 # With a known range of losses, this share of the risk goes to the upper bounds.
 UPPER_SHARE = 0.1
 
@@ -165,7 +165,10 @@ class Schedule:
         rules, sizes = self._rules, self.state["size"]
         if (blind := np.flatnonzero(open_ & np.isinf(now.error))).size:
             return blind, sizes[blind] * MOST_GROWTH
-        cautious = np.where(now.running, now.mean + T("CB", 1) * now.error, np.inf)
+        # A small sample with no bad loss has no spread, so the field's usual error stands in for its own.
+        usual = np.median(now.error[open_] * np.sqrt(sizes[open_])) / np.sqrt(sizes.clip(1))
+        errors = np.where(open_, np.maximum(now.error, T("USUAL", 0.7) * usual * (1 - sizes / self._rows)), 0)
+        cautious = np.where(now.running, now.mean + T("CB", 1) * errors, np.inf)
         favourites = np.argsort(cautious, kind="stable")[: min(rules.top, int(now.running.sum()))]
         unproven = favourites[~now.finished[favourites]]
         # Whoever would be dropped if the best estimates came true can wait.
@@ -174,7 +177,7 @@ class Schedule:
         wanted[unproven] = False
         if not rules.loss_range:
             spent, left = self.state["seen"].sum(), rules.most_evaluations - self.evaluations
-            pilot_is_over = spent > PILOT_PASSES * self._rows and not now.finished.any()
+            pilot_is_over = spent > PILOT_PASSES * self._rows and not now.finished.any() and sizes[favourites[0]] > min(T("PSIZE", 150), self._rows / 8)
             if len(unproven) and (pilot_is_over or not wanted.any()) and left >= (1 + wanted.any()) * self._rows:
                 return unproven[:1], np.array([float(self._rows)])
         wanted[unproven] = True
@@ -183,12 +186,26 @@ class Schedule:
         gaps = now.mean[chosen] - (cautious[favourites[-1]] - rules.tolerance)
         reaches = now.mean[chosen] - now.low[chosen]
         with np.errstate(divide="ignore", invalid="ignore"):
-            growth = np.where(gaps > 0, T("AIM", 1) * (reaches / gaps) ** 2, np.inf).clip(LEAST_GROWTH, MOST_GROWTH)
+            growth = np.where(gaps > 0, T("AIM", 0.55) * (reaches / gaps) ** 2, np.inf).clip(LEAST_GROWTH, MOST_GROWTH)
         old = sizes[chosen]
         grown = self._ladder.grown(old, growth).clip(old * T("SMIN", 1.15), old * MOST_GROWTH)
         # This step balances the cost of one more call against that of going too far.
         grown = np.maximum(grown, old + rules.call_cost + np.sqrt(rules.call_cost * old))
-        return chosen, self._within_calls(chosen, grown)
+        bar = np.sort((now.mean + T("CB2", 2) * errors)[now.running])[len(favourites) - 1] - rules.tolerance
+        return chosen, self._within_calls(chosen, np.maximum(grown, self._paced(chosen, now, bar)))
+
+    def _paced(self, chosen: NDArray[np.intp], now: Standings, bar: float) -> Floats:
+        """The least sizes from which even steps can drop the median candidate within `MEDIAN_CALLS`."""
+        state = self.state
+        known = state["entered"] & np.isfinite(now.error)
+        ahead = known & now.running & (now.low < bar)
+        if 2 * ahead.sum() < self._field_size():
+            return np.zeros(len(chosen))
+        gap = np.median(now.mean[known]) - bar
+        spread = np.median(((now.mean - now.low) * np.sqrt(state["size"]))[ahead])
+        goal = min(self._rows * T("GOALF", 0.5), T("GOAL", 3) * (spread / gap) ** 2 if gap > 0 else np.inf)
+        old, calls_left = state["size"][chosen], np.maximum(MEDIAN_CALLS - state["calls"][chosen], 1)
+        return np.asarray(old * (goal / old) ** (1 / calls_left) * (state["calls"][chosen] < MEDIAN_CALLS))
 
     def _within_calls(self, chosen: NDArray[np.intp], sizes: Floats) -> Floats:
         """Fewer than half of the field may go past `MEDIAN_CALLS`. For the others, that call is the last."""
