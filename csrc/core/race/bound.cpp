@@ -1,13 +1,11 @@
 #include "core/race/bound.hpp"
 
-#include "core/race/tune.hpp"
-
 namespace rankcore::race {
 namespace {
 
 // The tilt stays this far below the one at which a surprise would make a factor zero. If a sample has no spread at all,
 // its bound then allows for about four surprises, where three would be missed one time in twenty.
-#define kStake TUNE(STAKE, 0.7)
+constexpr double kStake = 0.7;
 constexpr int kMostSteps = 6;
 
 }  // namespace
@@ -29,10 +27,10 @@ double reach(const std::vector<Residual>& residuals, const std::vector<Surprise>
   }
   // The ratio's signed root is normal about a mean that the skew moves.
   const double deviation = std::sqrt(variance), skew = variance > 0 ? third / variance / deviation : 0;
-  z = std::max(z - TUNE(SKEW, 1) * skew / 6, 0.1);
+  z = std::max(z - skew / 6, 0.1);
   const double jump = largest_jump(surprises);
-  // With this many observations that matter, the expansion above is as good, and takes no logarithms.
-  if (z * jump < TUNE(NORMAL, 0.1) * deviation && std::abs(skew) < 0.05) return z * deviation - z * z * cubes / variance / 6;
+  // Where no single row counts for much, the Cornish-Fisher expansion is as good, and takes no logarithms.
+  if (z * jump < 0.2 * deviation && std::abs(skew) < 0.15) return z * deviation - z * z * cubes / variance / 6;
 
   double tilt = std::min(kStake / jump, z / deviation), shift = 0, least = INFINITY;
   if (!std::isfinite(tilt)) return 0;
@@ -50,7 +48,7 @@ double reach(const std::vector<Residual>& residuals, const std::vector<Surprise>
     least = std::min(least, reach);
     if (std::abs(reach - before) < 0.005 * before) break;
     // At the best tilt, the divergence is z^2 / 2. It grows about as the tilt's square.
-    if (stiffness > 0) shift -= TUNE(SHIFT, 1) * pull / stiffness / tilt;
+    if (stiffness > 0) shift -= pull / stiffness / tilt;
     tilt = std::min(kStake / largest_jump(surprises, shift),
                     tilt * std::min(2.0, z / std::sqrt(2 * std::max(divergence, 0.0))));
   }

@@ -5,13 +5,12 @@
 
 #include "core/hash.hpp"
 #include "core/race/bound.hpp"
-#include "core/race/tune.hpp"
 
 namespace rankcore::race {
 namespace {
 
 // A candidate's own regression starts from the guide's, which counts as this many observations.
-#define kPriorSize TUNE(PRIOR, 60)
+constexpr double kPriorSize = 60;
 
 }  // namespace
 
@@ -111,8 +110,7 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
     const Observation& each = seen[index];
     const Forecast forecast = guide.forecast_without(candidate, index);
     const double weight = examples.weight(each.row), chance = std::min(1.0, runner.level * forecast.lean);
-    const Covariates with = guide.covariates(each.row);
-    for (int j = 0; j < kCovariates; ++j) totals[j] += weight * (forecast.covariates[j] - with[j]);
+    totals[0] += weight * (forecast.covariates[0] - guide.difficulty(each.row));
     if (runner.draw(each.place, examples.count) >= chance) continue;
     const double loss = (each.loss - guide.centre) / guide.unit;
     points.push_back({forecast.covariates, loss, weight, chance});
@@ -147,15 +145,13 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
 
   // A fit hides part of its residuals, and its own error adds to the estimate's.
   const double size = regression.effective_size();
-  const double fitted = 1 + regression.covariates_in_use() * size / (size + kPriorSize) * TUNE(DF, 1);
+  const double fitted = 1 + regression.covariates_in_use() * size / (size + kPriorSize);
   const double unit = guide.unit / examples.count, mean = guide.centre + unit * total;
   if (size < fitted + 2) return {points.empty() ? NAN : mean, INFINITY, -INFINITY, INFINITY, 0, 0, 0, 0};
   const double widened = unit * std::sqrt(size / (size - fitted));
   // Of two nested samples, the estimates correlate as their errors compare.
-  const double error = widened * std::sqrt(variance + TUNE(CB2, 1) * below * below);
-  const double correlation = TUNE(CORR, 0) == 0
-                                 ? std::min(std::sqrt(runner.last_size / points.size()), error / runner.last_error)
-                                 : std::sqrt(runner.last_size / points.size());
+  const double error = widened * std::sqrt(variance + below * below);
+  const double correlation = std::min(std::sqrt(runner.last_size / points.size()), error / runner.last_error);
   const double z = runner.looks.next(correlation, risk);
   runner.last_size = points.size(), runner.last_error = error;
   return {mean,

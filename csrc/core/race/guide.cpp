@@ -4,14 +4,16 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/race/tune.hpp"
-
 namespace rankcore::race {
 namespace {
 
 // The forecast is learned from about this many observations.
-#define kLessons TUNE(LESSONS, 4000)
-constexpr size_t kFewestLessons = 100;
+constexpr size_t kLessons = 4000, kFewestLessons = 100;
+// A candidate that trails by this share of the losses' deviation counts half, and one that trails by more than the
+// deviation not at all.
+constexpr double kRelevantGap = 0.15;
+// Every row's variance is raised by this share of the typical one, and of its room's square.
+constexpr double kFloor = 0.02, kRoomShare = 0.1;
 
 // Four classes to a doubling: the exponent and two bits of the mantissa.
 int class_of(float lean) {
@@ -69,8 +71,8 @@ void Guide::pool(const std::vector<double>& estimates) {
   counted_.resize(estimates.size());
   for (size_t each = 0; each < estimates.size(); ++each) {
     // A candidate far behind says little about the ones that matter.
-    const double gap = (estimates[each] - centre) / unit / TUNE(REL, 0.5);
-    if (!(gap < 3)) continue;
+    const double gap = (estimates[each] - centre) / unit / kRelevantGap;
+    if (!(gap * kRelevantGap < 1)) continue;
     const float weight = relevance_[each] = 1 / (1 + std::max(gap, 0.0) * gap);
     counted_[each] = evidence_.seen[each].size();
     if (counted_[each] == rows) anchors_.push_back(each);
@@ -81,7 +83,7 @@ void Guide::pool(const std::vector<double>& estimates) {
     }
   }
   std::stable_sort(anchors_.begin(), anchors_.end(), [&](size_t a, size_t b) { return estimates[a] < estimates[b]; });
-  anchors_.resize(std::min<size_t>(anchors_.size(), TUNE(ANCH, kAnchors)));
+  anchors_.resize(std::min<size_t>(anchors_.size(), kAnchors));
   // An anchor predicts itself exactly, so the forecast must be learned from the others.
   const size_t observations = std::accumulate(counted_.begin(), counted_.end(), size_t{0});
   if (observations - anchors_.size() * rows < kFewestLessons && !anchors_.empty()) anchors_.pop_back();
@@ -100,7 +102,7 @@ void Guide::pool(const std::vector<double>& estimates) {
     squares += tally.squares, weight += tally.weight;
   }
   const double share = squares > 0 ? std::clamp(within / freedom / (squares / weight), 0.01, 0.9) : 0.5;
-  prior_weight_ = share / (1 - share) * TUNE(KAPPA, 1);
+  prior_weight_ = share / (1 - share);
 }
 
 Guide::Tally Guide::tally_without(size_t candidate, size_t index) const {
@@ -115,11 +117,10 @@ Guide::Tally Guide::tally_without(size_t candidate, size_t index) const {
 Covariates Guide::covariates(int64_t row, const Tally& tally) const {
   Covariates x{};
   if (tallies_.empty()) return x;
-  x[0] = tally.sum / (tally.weight + prior_weight_);
-  x[1] = TUNE(QUAD, 1) * x[0] * x[0] / (1 + TUNE(QD, 0.2) * std::abs(x[0]));
-  for (size_t j = 0; j < anchors_.size(); ++j) x[2 + j] = anchor_losses_[row * anchors_.size() + j];
+  x[0] = difficulty(tally);
+  for (size_t j = 0; j < anchors_.size(); ++j) x[1 + j] = anchor_losses_[row * anchors_.size() + j];
   if (const auto& probes = evidence_.examples.probes; !probes.empty()) {
-    for (int j = 0; j < kProbeCovariates; ++j) x[2 + kAnchors + j] = probes[row * kProbeColumns + j];
+    for (int j = 0; j < kProbeCovariates; ++j) x[1 + kAnchors + j] = probes[row * kProbeColumns + j];
   }
   return x;
 }
@@ -142,7 +143,7 @@ Forecast Guide::forecast(int64_t row, const Tally& tally) const {
   const double predicted = intercept_ + dot(slopes_, x), room = std::max(predicted - standardised(lowest), 0.0);
   const double variance = dot(variance_shares_, spreads(row, tally, predicted));
   // Rows that all models fail are sampled too, since that is where a model unlike them would gain.
-  const double lean = weight * std::sqrt(variance + variance_floor_ + TUNE(ROOM, 0.05) * room * room);
+  const double lean = weight * std::sqrt(variance + variance_floor_ + kRoomShare * room * room);
   return {x, room, variance, static_cast<float>(lean)};
 }
 
@@ -155,7 +156,7 @@ void Guide::learn() {
   const auto teaches = [&](size_t each) { return std::count(anchors_.begin(), anchors_.end(), each) == 0; };
   size_t total = 0;
   for (size_t each = 0; each < counted_.size(); ++each) total += teaches(each) ? counted_[each] : 0;
-  const size_t step = total / static_cast<size_t>(kLessons) + 1;
+  const size_t step = total / kLessons + 1;
   std::vector<Lesson> lessons;
   for (size_t each = 0, index = 0; each < counted_.size(); ++each) {
     if (!teaches(each)) continue;
@@ -167,7 +168,7 @@ void Guide::learn() {
     index -= counted_[each];
   }
   // Each round weights the regression by the variances of the one before.
-  for (int round = 0; round < TUNE(IRLS, 2); ++round) {
+  for (int round = 0; round < 2; ++round) {
     Regression regression;
     for (const Lesson& each : lessons) regression.add(each.covariates, each.loss, 1 / each.variance);
     covariance_ = regression.covariance();
@@ -189,7 +190,7 @@ void Guide::fit_variances(std::vector<Lesson>& lessons) {
     for (int j = 0; j < kSpreads; ++j) totals[j] += terms.back()[j];
   }
   for (int j = 0; j < kSpreads; ++j) variance_shares_[j] = totals[j] > 0 ? 1 / totals[j] : 0;
-  for (int step = 0; step < TUNE(EM, 10); ++step) {
+  for (int step = 0; step < 10; ++step) {
     Spreads explained{};
     for (size_t i = 0; i < lessons.size(); ++i) {
       const double ratio = squares[i] / dot(variance_shares_, terms[i]);
@@ -199,9 +200,9 @@ void Guide::fit_variances(std::vector<Lesson>& lessons) {
   }
   double deviations = 0;
   for (const Spreads& each : terms) deviations += std::sqrt(dot(variance_shares_, each));
-  variance_floor_ = TUNE(FLOOR, 0.02) * std::pow(deviations / lessons.size(), 2);
+  variance_floor_ = kFloor * std::pow(deviations / lessons.size(), 2);
   for (size_t i = 0; i < lessons.size(); ++i)
-    lessons[i].variance = dot(variance_shares_, terms[i]) + variance_floor_ * TUNE(WFLOOR, 5);
+    lessons[i].variance = dot(variance_shares_, terms[i]) + 5 * variance_floor_;
 }
 
 void Guide::classify() {

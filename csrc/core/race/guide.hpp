@@ -34,7 +34,8 @@ class Guide {
   // Otherwise its own losses would set their chances, and bias its estimate.
   Forecast forecast_without(size_t candidate, size_t index) const;
 
-  Covariates covariates(int64_t row) const { return covariates(row, tally(row)); }
+  // The first covariate, which is the only one that an unfinished candidate has a part in.
+  double difficulty(int64_t row) const { return difficulty(tally(row)); }
   float lean(int64_t row) const { return leans_.empty() ? 1 : leans_[row]; }
   float largest_lean() const { return largest_lean_; }
   const std::vector<LeanClass>& classes() const { return classes_; }
@@ -48,7 +49,7 @@ class Guide {
   double centre = 0, unit = 1, lowest, highest;
 
  private:
-  static constexpr int kAnchors = kCovariates - 2 - kProbeCovariates, kSpreads = 6;
+  static constexpr int kAnchors = kCovariates - 1 - kProbeCovariates, kSpreads = 6;
   using Spreads = std::array<double, kSpreads>;
   // Sums over the candidates evaluated on a row.
   struct Tally {
@@ -58,6 +59,7 @@ class Guide {
 
   Tally tally(int64_t row) const { return tallies_.empty() ? Tally{} : tallies_[row]; }
   Tally tally_without(size_t candidate, size_t index) const;
+  double difficulty(const Tally& tally) const { return tally.sum / (tally.weight + prior_weight_); }
   float standardised(double loss) const;
   Covariates covariates(int64_t row, const Tally& tally) const;
   Spreads spreads(int64_t row, const Tally& tally, double predicted) const;

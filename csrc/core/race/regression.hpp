@@ -7,7 +7,7 @@
 namespace rankcore::race {
 
 // Unused covariates are zero, so that every loop has a fixed length.
-constexpr int kCovariates = 10;
+constexpr int kCovariates = 8;
 using Covariates = std::array<double, kCovariates>;
 using Gram = std::array<Covariates, kCovariates>;
 

@@ -16,10 +16,11 @@ from rankcore._race.entries import Entry, entries_of, live_state, result_of, sta
 from rankcore._race.examples import examples_of
 from rankcore._race.journal import Journal
 from rankcore._race.losses import Evaluate, checked_losses, described, fault_in
+from rankcore._race.planning import next_round
 from rankcore._race.results import Batch, C, Look, RaceResult, Standing
 from rankcore._race.rules import MOST_EXAMPLES, Rules
 from rankcore._race.running import run_batches
-from rankcore._race.schedule import Schedule, Step
+from rankcore._race.track import Step, Track
 from rankcore._util.arguments import optional_text, seed_number, whole_number
 from rankcore._util.atomic import PathLike
 from rankcore._util.progress import Progress
@@ -109,7 +110,7 @@ class Race(Generic[C]):
         )
         entries = entries_of(candidates, names, self._rules, 0)
         self._examples = examples_of(n, probes, higher_is_better, seed, tasks, aggregate, example_weights)
-        self._schedule = Schedule(self._examples, self._rules, seed)
+        self._track = Track(self._examples, self._rules, seed)
         self._entries: list[Entry[C]] = []
         self._round: collections.deque[Step] = collections.deque()
         self._awaited: dict[Batch[C], Call] = {}
@@ -140,8 +141,8 @@ class Race(Generic[C]):
         if fault is not None:
             self._retire(number, fault)
         elif known is not None and self._entries[number].affordable:
-            rows = self._schedule.field.draw(number, math.inf)
-            self._record(self._schedule.whole(number), known[order[rows]])
+            rows = self._track.field.draw(number, math.inf)
+            self._record(Step(number, len(rows), math.inf, 0), known[order[rows]])
         return number
 
     def set_budget(self, budget: int | None) -> None:
@@ -159,10 +160,10 @@ class Race(Generic[C]):
             A batch for `tell` or `fail`. None if the race is over, or must first be told of the batches that are out.
         """
         while True:
-            spent_before = self._schedule.evaluations
+            spent_before = self._track.evaluations
             is_new = not self._round and not self._awaited
             if is_new:
-                self._round.extend(self._schedule.next_round())
+                self._round.extend(next_round(self._track))
                 self._round_size = max(1, len(self._round))
             moved = False
             while self._round:
@@ -176,7 +177,7 @@ class Race(Generic[C]):
                 self._record(call.step, call.losses)
                 moved = True
             # Under a budget, a round that could afford nothing is the last.
-            stalled = not moved or (self._rules.budget is not None and self._schedule.evaluations == spent_before)
+            stalled = not moved or (self._rules.budget is not None and self._track.evaluations == spent_before)
             if self._awaited or (is_new and stalled):
                 return None
 
@@ -256,7 +257,7 @@ class Race(Generic[C]):
             Its standing.
         """
         number = whole_number("number", number, 0, len(self._entries) - 1)
-        return standing_of(self._entries, number, self._schedule, self._schedule.standings(), self._rules)
+        return standing_of(self._entries, number, self._track, self._track.standings(), self._rules)
 
     def result(self) -> RaceResult[C]:
         """Sum up the race as it stands.
@@ -264,7 +265,7 @@ class Race(Generic[C]):
         Returns:
             The winners so far, with every candidate's standing.
         """
-        return result_of(self._entries, self._schedule, self._rules, self._examples, self._first_error)
+        return result_of(self._entries, self._track, self._rules, self._examples, self._first_error)
 
     def close(self) -> None:
         """Let go of the journal. Leaving a `with` block does so too."""
@@ -283,15 +284,15 @@ class Race(Generic[C]):
         self._entries += entries
         if entries:
             handicaps = [self._rules.cost_weight * (each.cost or 0) for each in entries]
-            self._schedule.add(handicaps, [each.affordable for each in entries])
+            self._track.add(handicaps, [each.affordable for each in entries])
 
     def _drawn(self, step: Step) -> Call | None:
         """None if the budget does not allow it."""
-        schedule = self._schedule
-        rows = schedule.field.draw(step.candidate, step.level)
-        if schedule.evaluations + len(rows) > self._rules.most_evaluations:
+        track = self._track
+        rows = track.field.draw(step.candidate, step.level)
+        if len(rows) > track.budget_left:
             return None
-        schedule.evaluations += len(rows)
+        track.evaluations += len(rows)
         # Sorting the examples with their places in the low bits is several times faster than an argsort.
         keys = self._examples.order.take(rows).astype(np.int64) << 32
         keys |= np.arange(len(rows))
@@ -305,14 +306,14 @@ class Race(Generic[C]):
         return Call(step, losses, places[missing], indices[missing])
 
     def _record(self, step: Step, losses: NDArray[np.float64]) -> None:
-        seen = self._schedule.record(step, -losses if self._rules.higher_is_better else losses)
-        mean, low, high = self._schedule.field.estimate(step.candidate)
+        seen = self._track.record(step, -losses if self._rules.higher_is_better else losses)
+        mean, low, high = self._track.field.estimate(step.candidate)
         ends = (-mean, -high, -low) if self._rules.higher_is_better else (mean, low, high)
         self._entries[step.candidate].looks.append(Look(seen, *ends))
 
     def _retire(self, number: int, error: str) -> None:
         self._entries[number].error = error
-        self._schedule.state["entered"][number] = False
+        self._track.state["entered"][number] = False
 
     def _call_of(self, batch: Batch[C]) -> Call:
         if not isinstance(batch, Batch) or batch not in self._awaited:
@@ -337,8 +338,8 @@ class Race(Generic[C]):
                 else:
                     self.fail(batch, outcome.cause)
                 if bar.is_due():
-                    bar.show(*live_state(self._entries, self._schedule))
-        if (failed := [each for each in sound if each.error is not None]) and self._schedule.state["entered"].any():
+                    bar.show(*live_state(self._entries, self._track))
+        if (failed := [each for each in sound if each.error is not None]) and self._track.state["entered"].any():
             others = f", as did {len(failed) - 1:,} more" if len(failed) > 1 else ""
             warnings.warn(
                 f"the candidate {failed[0].name[:80]!r} failed ({failed[0].error!r:.300}){others}: see the result's "

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rankcore._race.examples import Examples
 from rankcore._race.results import C, Fate, Look, RaceResult, Standing
 from rankcore._race.rules import MOST_CANDIDATES, Rules
-from rankcore._race.schedule import Schedule, Standings
+from rankcore._race.track import Standings, Track
 from rankcore._util.arguments import real_number
 from rankcore.assessment.plots.style import shortened
 
@@ -46,8 +46,8 @@ def entries_of(candidates: Iterable[C], names: Iterable[str] | None, rules: Rule
     return entries
 
 
-def standing_of(entries: list[Entry[C]], number: int, schedule: Schedule, now: Standings, rules: Rules) -> Standing[C]:
-    entry, own = entries[number], schedule.state[number]
+def standing_of(entries: list[Entry[C]], number: int, track: Track, now: Standings, rules: Rules) -> Standing[C]:
+    entry, own = entries[number], track.state[number]
     fate: Fate
     if not own["entered"]:
         fate = "failed" if entry.affordable else "too costly"
@@ -73,9 +73,9 @@ def standing_of(entries: list[Entry[C]], number: int, schedule: Schedule, now: S
 
 
 def result_of(
-    entries: list[Entry[C]], schedule: Schedule, rules: Rules, examples: Examples, first_error: BaseException | None
+    entries: list[Entry[C]], track: Track, rules: Rules, examples: Examples, first_error: BaseException | None
 ) -> RaceResult[C]:
-    entered, now = schedule.state["entered"], schedule.standings()
+    entered, now = track.state["entered"], track.standings()
     if not entered.any():
         raise _no_winner(entries) from first_error
     winners = _likeliest(now)[: rules.top]
@@ -85,8 +85,8 @@ def result_of(
         best=entries[order[0]].candidate,
         winners=tuple(entries[number].candidate for number in winners),
         decided=now.decided,
-        standings=tuple(standing_of(entries, number, schedule, now, rules) for number in order),
-        evaluations=schedule.evaluations,
+        standings=tuple(standing_of(entries, number, track, now, rules) for number in order),
+        evaluations=track.evaluations,
         probe_evaluations=examples.probe_evaluations,
         full_evaluations=sum(each.affordable for each in entries) * len(examples.order),
         confidence=rules.confidence,
@@ -94,12 +94,12 @@ def result_of(
     )
 
 
-def live_state(entries: list[Entry[Any]], schedule: Schedule) -> tuple[str, float]:
+def live_state(entries: list[Entry[Any]], track: Track) -> tuple[str, float]:
     """A line on the race, and a share done that counts each halving of the field alike."""
-    now = schedule.standings()
+    now = track.standings()
     running, ahead = max(1, int(now.running.sum())), _likeliest(now)
     leader = f", {shortened(entries[ahead[0]].name, 30)} ahead" if len(ahead) else ""
-    line = f"{running:,} of {len(entries):,} running, {schedule.evaluations:,} evaluations{leader}"
+    line = f"{running:,} of {len(entries):,} running, {track.evaluations:,} evaluations{leader}"
     return line, 1 - math.log(running + 1) / math.log(len(entries) + 1)
 
 

@@ -1,6 +1,5 @@
 """The checked terms of a race."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -48,7 +47,3 @@ class Rules:
     def sign(self) -> int:
         """Turns values so that lower is better, and back."""
         return -1 if self.higher_is_better else 1
-
-    @property
-    def most_evaluations(self) -> float:
-        return math.inf if self.budget is None else self.budget
