@@ -37,7 +37,7 @@ def test_a_failure_is_reported_and_the_rest_go_on(fault, message, after):
 
 
 def test_if_all_fail_the_first_error_is_the_cause():
-    with pytest.raises(ValueError, match="every candidate failed.*no room") as caught:
+    with pytest.raises(ValueError, match=r"every candidate failed.*no room") as caught:
         rankcore.race(lambda _, indices: raising(indices), range(3), 100)
     assert isinstance(caught.value.__cause__, MemoryError)
 

@@ -71,7 +71,7 @@ def test_other_work_is_refused_and_left_alone(tmp_path):
         raced(path, label="validation")
     assert (path.read_bytes(), notes.read_text()) == (stored, "mine")
     path.write_bytes(stored.replace(b'"candidate": "3"', b'"candidate": "4"', 1))
-    with pytest.raises(ValueError, match="line 5 .* is damaged"):
+    with pytest.raises(ValueError, match=r"line 5 .* is damaged"):
         raced(path, label="validation")
 
 
