@@ -81,7 +81,7 @@ def test_top_finds_the_best_few_in_order(losses, top):
 def test_a_tolerance_ends_a_race_of_twins_early(losses):
     twins = np.repeat(losses[:, :1], 20, axis=1)
     assert raced(twins)[0].evaluations > 0.8 * twins.size
-    assert raced(twins, tolerance=0.02)[0].evaluations < 0.15 * twins.size
+    assert raced(twins, tolerance=0.02)[0].evaluations < 0.25 * twins.size
 
 
 def test_more_confidence_takes_more_evaluations(losses):

@@ -151,7 +151,7 @@ class Race(Generic[C]):
         Args:
             budget: The most evaluations to make, those made so far included. None lifts the limit.
         """
-        self._rules = self._schedule._rules = dataclasses.replace(self._rules, budget=budget)
+        self._rules = self._track.rules = dataclasses.replace(self._rules, budget=budget)
 
     def ask(self) -> Batch[C] | None:
         """Hand out the next batch. Several may be out at once, for different candidates.
