@@ -246,6 +246,7 @@ def test_layout_and_scale_do_not_change_the_picks():
         ({}, scipy.sparse.csr_matrix(X), "dense features"),
         ({}, np.where(X[7, 2] == X, np.nan, X), "row 7, column 2"),
         ({}, X * 1e200, "too large"),
+        ({}, X * 1e-200, "too small"),
         ({}, X[:10], "only 10 rows"),
         ({"metric": "corr"}, np.vstack([X, np.ones(11)]), "row 330 of X is constant"),
         ({"metric": "nearness"}, X, "metric"),

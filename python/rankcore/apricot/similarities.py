@@ -135,8 +135,8 @@ def _points(features: Features, metric: Metric) -> NDArray[Any]:
     """The rows as the kernels take them. Under an angular metric, they have length 1."""
     data = _dense(features)
     if metric not in ANGULAR:
-        if features.high - features.low > LARGEST_SPREAD:
-            raise ValueError(f"{features.name} is too large for its squared distances: divide it by a constant")
+        if (spread := features.high - features.low) and not 1 / LARGEST_SPREAD < spread < LARGEST_SPREAD:
+            raise ValueError(f"{features.name} is too large or too small for its squared distances: rescale it")
         return np.require(data, np.float32 if exact_in_single(data) else np.float64, ["C", "A", "E"])
     points, view = np.empty(data.shape), MatrixView(data)
     for rows in view.blocks(len(data), 1 << 16):

@@ -24,8 +24,8 @@ class FeatureBasedSelection(BaseSelection):
         n_samples: How many rows to pick, or the budget if `fit` gets a `sample_cost`.
         concave_func: "sqrt", "log", "sigmoid", or a function that numba compiles.
         initial_subset: Row numbers, a mask or a matrix of rows that count as chosen already.
-        optimizer: "naive", "lazy", "two-stage", "approximate-lazy", "stochastic", "sample", "greedi", "modular" or
-            "sieve", or an optimizer object of this package or of apricot.
+        optimizer: "naive", "lazy", "two-stage", "approximate-lazy", "stochastic", "sample", "greedi", "modular",
+            "random" or "sieve", or an optimizer object of this package or of apricot.
         optimizer_kwds: The arguments of an optimizer that is given by name.
         reservoir: It has no effect, as in apricot.
         max_reservoir_size: It has no effect, as in apricot.
