@@ -14,12 +14,15 @@ struct Context {
   Team& team;
 };
 
+// A core prefetches up to the end of a page, and would keep taking the lines that another thread writes there.
+constexpr int64_t kThreadGapBytes = 4096;
+
 // One buffer for each member of a team. Pages that a member never touches cost nothing.
 template <class T>
 class PerMember {
  public:
   PerMember(const Team& team, int64_t count) {
-    for (int member = 0; member < team.size(); ++member) buffers_.emplace_back(count);
+    for (int member = 0; member < team.size(); ++member) buffers_.emplace_back(count + kThreadGapBytes / sizeof(T));
   }
   T* operator[](int member) const { return buffers_[member].data(); }
 

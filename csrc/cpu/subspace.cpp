@@ -20,11 +20,12 @@ std::vector<double> summed_gram(const Context& context, RowSet rows, int columns
   // A sum for each block could outgrow the matrix, and one for each thread would round by the thread count. So blocks
   // are dealt in turn to a fixed number of partial sums, of about 32 MiB at most.
   const int64_t parts = lesser(blocks.count(), std::clamp<int64_t>((int64_t{1} << 22) / entries, 1, 64));
-  const Buffer<double> partial(parts * entries);
+  const int64_t spacing = entries + kThreadGapBytes / sizeof(double);
+  const Buffer<double> partial(parts * spacing);
   for (int64_t first = 0; first < blocks.count(); first += parts) {
     context.team.run(lesser(parts, blocks.count() - first), [&](int64_t part, int member) {
-      if (first == 0) std::fill_n(&partial[part * entries], entries, 0.0);
-      add(blocks[first + part], &partial[part * entries], member, work[member]);
+      if (first == 0) std::fill_n(&partial[part * spacing], entries, 0.0);
+      add(blocks[first + part], &partial[part * spacing], member, work[member]);
     });
     context.team.monitor().report(static_cast<double>(first) / blocks.count());
   }
@@ -32,7 +33,7 @@ std::vector<double> summed_gram(const Context& context, RowSet rows, int columns
   std::vector<double> gram(int64_t{columns} * columns);
   for (int64_t i = 0; i < columns; ++i) {
     for (int64_t part = 0; part < parts; ++part) {
-      for (int64_t j = 0; j <= i; ++j) gram[i * columns + j] += partial[part * entries + i * stride + j];
+      for (int64_t j = 0; j <= i; ++j) gram[i * columns + j] += partial[part * spacing + i * stride + j];
     }
     for (int64_t j = 0; j < i; ++j) gram[j * columns + i] = gram[i * columns + j];
   }

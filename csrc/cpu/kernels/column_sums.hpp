@@ -6,8 +6,6 @@
 namespace rankcore {
 namespace {
 
-constexpr int64_t kPrefetchBytes = 8192;
-
 template <class Cell>
 class CyclicSum {
  public:

@@ -6,6 +6,9 @@
 namespace rankcore {
 namespace {
 
+// How far ahead a pass over consecutive rows prefetches.
+constexpr int64_t kPrefetchBytes = 8192;
+
 template <class Stored, class Out>
 RANKCORE_INLINE void convert(const char* source, int64_t count, Stored, Out* __restrict out) {
   for (int64_t k = 0; k < count; ++k) out[k] = static_cast<Out>(read_as<Stored>(source + k * sizeof(Stored)));

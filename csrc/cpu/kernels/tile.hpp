@@ -40,6 +40,7 @@ class TileLoader {
         long_rows_(!narrow_ && matrix.columns * matrix.column_stride > 512),
         scale_(narrow_ ? static_cast<float>(matrix.scale) : 1),
         shift_(narrow_ ? static_cast<float>(matrix.shift) : 0),
+        rows_ahead_(greater<int64_t>(2 * kTileRows, kPrefetchBytes / greater<int64_t>(matrix.row_stride, 1))),
         tile_(scratch),
         staged_(scratch + kTileRows * greater(matrix.columns, tile_columns)),
         wide_(reinterpret_cast<double*>(staged_ + kTileRows * matrix.columns)) {}
@@ -75,7 +76,7 @@ class TileLoader {
                              staged_ + lane * columns);
       }
     }
-    transpose(lanes, matrix_.address(row_at(position + 2 * kTileRows), 0));
+    transpose(lanes, matrix_.address(row_at(position + rows_ahead_), 0));
     return tile_;
   }
 
@@ -223,6 +224,7 @@ class TileLoader {
   const bool narrow_;
   const bool long_rows_;  // Converting them takes longer than the work on a tile, so they are prefetched meanwhile.
   const float scale_, shift_;
+  const int64_t rows_ahead_;
   float* const tile_;
   float* const staged_;
   double* const wide_;

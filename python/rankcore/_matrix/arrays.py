@@ -62,6 +62,8 @@ def pandas_ids(values: Any) -> NDArray[Any] | None:
     if not hasattr(values, "iloc"):
         return None
     index = values.index
+    if index.name is None and (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1):
+        return None
     ids = as_sortable(np.asarray(index.map(lambda key: "/".join(map(str, key))) if index.nlevels > 1 else index))
     counts = index.name is None and ids.dtype.kind in "iu" and np.array_equal(ids, np.arange(len(ids)))
     return None if counts else ids

@@ -55,7 +55,11 @@ def _first_samples(track: Track, now: Standings, new: Numbers) -> Plan:
 def _later_samples(track: Track, now: Standings, unfinished: Mask) -> Plan:
     rules, sizes = track.rules, track.state["size"]
     # A small sample with no bad loss has no spread, so the field's usual error stands in for its own.
-    usual = np.median(now.error[unfinished] * np.sqrt(sizes[unfinished])) / np.sqrt(sizes.clip(1)) * (1 - sizes / track.rows)
+    usual = (
+        np.median(now.error[unfinished] * np.sqrt(sizes[unfinished]))
+        / np.sqrt(sizes.clip(1))
+        * (1 - sizes / track.rows)
+    )
     errors = np.where(unfinished, np.maximum(now.error, 0.7 * usual), 0)
     top = min(rules.top, int(now.running.sum()))
 
@@ -103,7 +107,10 @@ def _paced(track: Track, now: Standings, chosen: Numbers, bar: float) -> Floats:
     ahead = known & now.running & (now.low < bar)
     if 2 * ahead.sum() < track.field_size:
         return np.zeros(len(chosen))
-    gap, reach = np.median(now.mean[known]) - bar, np.median((now.mean - now.low)[ahead] * np.sqrt(state["size"][ahead]))
+    gap, reach = (
+        np.median(now.mean[known]) - bar,
+        np.median((now.mean - now.low)[ahead] * np.sqrt(state["size"][ahead])),
+    )
     goal = min(track.rows / 2, 3 * (reach / max(gap, reach / track.rows)) ** 2) if reach else track.rows / 2
     old, calls_left = state["size"][chosen], MEDIAN_CALLS - state["calls"][chosen]
     return np.where(calls_left > 0, old * (goal / old) ** (1 / calls_left.clip(1)), 0)

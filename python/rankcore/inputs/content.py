@@ -18,12 +18,13 @@ def sampled_rows(count: int) -> NDArray[np.int64]:
     return np.linspace(0, count - 1, min(count, SAMPLE_ROWS), dtype=np.int64)
 
 
+@np.errstate(all="ignore")
 def rounding_error(values: Floats) -> Floats:
     """How far each value may lie from the one that it was rounded from: half a unit of its last decimal."""
-    error, noise = np.zeros_like(values), 2e-7 * np.abs(values)  # The values may have been float32.
-    for decimals in range(9, -1, -1):
-        error[np.abs(values - values.round(decimals)) <= noise] = 0.5 * 10.0**-decimals
-    return error
+    noise = 2e-7 * np.abs(values)  # The values may have been float32.
+    powers = 10.0 ** np.arange(10).reshape(-1, *[1] * values.ndim)
+    is_rounded = np.abs(values - np.rint(values * powers) / powers) <= noise
+    return np.asarray((is_rounded * (0.5 / powers)).max(0))
 
 
 @np.errstate(all="ignore")
