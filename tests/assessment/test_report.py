@@ -78,6 +78,19 @@ def test_the_figures_are_those_of_assess_and_select(written, probes):
     assert "Training dominates: a search saves at most 6%" in text
 
 
+def test_the_break_even_counts_a_race_as_a_rival(written, probes, tmp_path):
+    findings, text = written[0], Page(written[1]).text
+    raced = rankcore.race(lambda probe, rows: probes[rows, probe], range(probes.shape[1]), len(probes))
+    examples = (findings.against_race.without_coreset - findings.costs.training) / findings.costs.evaluation
+    assert examples == pytest.approx((raced.evaluations - len(probes)) / (probes.shape[1] - 1), rel=0.5)
+    assert findings.against_race.candidates > 2 * findings.against_full.candidates
+    assert "costs less up to at least" in text and "race for the best" in text
+    far_apart = np.random.default_rng(0).random((3000, 6)) < np.linspace(0.05, 0.95, 6)
+    findings = write_report(far_apart, 1000, tmp_path / "report.html", sizes=[], baselines=[])
+    assert findings.against_race.candidates is None and findings.against_full.candidates is not None
+    assert "it takes fewer examples" in Page(tmp_path / "report.html").text
+
+
 def test_the_verdict_holds_on_unseen_models(written, fashion_errors):
     findings, unseen = written[0], fashion_errors[:4000, 36:]
     rng, truth = np.random.default_rng(0), unseen.mean(0)

@@ -15,7 +15,7 @@ from rankcore._race.results import C, Fate, Look, RaceResult, Standing
 from rankcore._race.rules import MOST_CANDIDATES, Rules
 from rankcore._race.track import Standings, Track
 from rankcore._util.arguments import real_number
-from rankcore.assessment.plots.style import shortened
+from rankcore._util.style import shortened
 
 
 @dataclass

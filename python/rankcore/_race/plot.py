@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rankcore._race.results import RaceResult, Standing
+from rankcore._util import style
 from rankcore._util.atomic import PathLike, replacing
 from rankcore._util.destinations import check_plot
-from rankcore.assessment.plots import style
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rankcore._race.results import RaceResult, Standing
-from rankcore.assessment.plots.style import shortened
+from rankcore._util.style import shortened
 
 SHOWN, LONGEST_NAME = 8, 48
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from rankcore._util import style
 from rankcore._util.atomic import PathLike, replacing
 from rankcore._util.destinations import check_plot
 from rankcore._util.extras import require
-from rankcore.assessment.plots import style
 from rankcore.experiments.results import Results
 
 LOOKS = {

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from rankcore._coreset.coreset import Coreset
 from rankcore._matrix.arrays import annotation, without_objects
 from rankcore._matrix.view import BLOCK_CELLS
-from rankcore.assessment.plots import style
+from rankcore._util import style
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

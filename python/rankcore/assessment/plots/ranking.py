@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rankcore._util import style
 from rankcore._util.arguments import one_of
 from rankcore.assessment.bounds import measure_deviation
-from rankcore.assessment.plots import style
 from rankcore.assessment.results import Assessment, Estimate
 
 if TYPE_CHECKING:

@@ -13,6 +13,7 @@ from rankcore.assessment.costs import BreakEven, Costs, break_even, timed
 from rankcore.assessment.forecasting import assess_request
 from rankcore.assessment.outcomes import outcomes_of
 from rankcore.assessment.plots.balance import ClassShares
+from rankcore.assessment.report.racing import examples_in_a_race
 from rankcore.assessment.report.verdict import Verdict, judge
 from rankcore.assessment.results import Assessment
 
@@ -34,6 +35,7 @@ class Findings:
         against_full: The break-even against a search on the full set.
         against_uniform: The break-even against a uniform sample that ranks as well. That sample is larger than the
             coreset only if the coreset is clearly better on models like the probes.
+        against_race: The break-even against a race for the best candidate, from a race among the probes.
     """
 
     verdict: Verdict
@@ -45,15 +47,17 @@ class Findings:
     costs: Costs | None
     against_full: BreakEven
     against_uniform: BreakEven
+    against_race: BreakEven
 
     def as_dict(self) -> dict[str, Any]:
         """Convert the findings to plain JSON values, as `rankcore report --json` prints them.
 
         Returns:
-            The verdict, the assessment, the costs and both break-evens, by name.
+            The verdict, the assessment, the costs and the break-evens, by name.
         """
+        records = "verdict", "against_full", "against_uniform", "against_race"
         return {
-            **{name: asdict(getattr(self, name)) for name in ("verdict", "against_full", "against_uniform")},
+            **{name: asdict(getattr(self, name)) for name in records},
             "costs": self.costs and asdict(self.costs),
             "assessment": self.assessment.as_dict(),
         }
@@ -127,4 +131,5 @@ def examine(
         costs=costs,
         against_full=break_even(priced, **shape),
         against_uniform=break_even(priced, **shape, worth=assessment.worth if is_ahead else 1),
+        against_race=break_even(priced, **shape, worth=examples_in_a_race(request) / size),
     )

@@ -16,11 +16,11 @@ from rankcore._util import extras
 from rankcore._util.atomic import PathLike, replacing
 from rankcore._util.destinations import check_destination
 from rankcore._util.forking import ForkSafeLock
+from rankcore._util.style import roughly, shortened
 from rankcore.assessment import plots
 from rankcore.assessment.costs import Costs
 from rankcore.assessment.plots.balance import draw_shares
 from rankcore.assessment.plots.ranking import largest_margin_error
-from rankcore.assessment.plots.style import roughly, shortened
 from rankcore.assessment.report.findings import Findings, examine, labels_for
 from rankcore.assessment.results import Estimate
 from rankcore.assessment.text import probes_in_words, regime_titles
@@ -134,7 +134,7 @@ def _figures(findings: Findings) -> dict[str, Any]:
         "all": plots.distortion(findings.curves),
         "scores": plots.scores(findings.assessment),
         "margins": plots.margins(findings.assessment),
-        "cost": plots.total_cost(findings.against_full, findings.against_uniform, unit=unit),
+        "cost": plots.total_cost(findings.against_full, findings.against_uniform, findings.against_race, unit=unit),
     }
     if findings.assessment.frontier:
         figures["frontier"] = plots.distortion(findings.curves, "frontier")
