@@ -23,7 +23,7 @@ with seeded(0):
 evaluator = Evaluator(data.evaluation, coreset)
 scores = [evaluator(model) for model in candidates]
 
-# A search would stop there. The full set is evaluated here only to compare.
+# The full set is evaluated here only to compare. To search for the best candidate, see search_supernet.py.
 full = collect_losses(candidates, data.evaluation).mean(0).tolist()
 print("subset   full  candidate")
 for score, truth, name in sorted(zip(scores, full, map(str, unseen), strict=True)):

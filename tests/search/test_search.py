@@ -249,6 +249,34 @@ def test_a_direction_is_given_once_or_else_warned_of():
         Search(SPACE, higher_is_better=True, objective=Objective(higher_is_better=False))
 
 
+def test_a_winner_on_a_subset_has_its_value_on_all_examples(tmp_path):
+    torch = pytest.importorskip("torch")
+    from rankcore.torch import Evaluator
+
+    torch.manual_seed(0)
+    space, inputs = Choices({f"gene {place}": [-1, 1] for place in range(8)}), torch.randn(2000, 8)
+    labels, rows = torch.randint(2, (2000,)), np.arange(50)
+    coreset = rankcore.Coreset(rows, np.full(50, 1 / 50), 2000)
+    evaluator = Evaluator(torch.utils.data.TensorDataset(inputs, labels), coreset, "error")
+
+    def model_of(config):
+        model = torch.nn.Linear(8, 2, bias=False).requires_grad_(False)
+        model.weight.copy_(torch.tensor([[0] * 8, list(config.values())]))
+        return model
+
+    def errors(config):
+        return (model_of(config)(inputs).argmax(1) != labels).numpy()
+
+    for _ in "new", "resumed":
+        with Search(space, "evolution", queries=60, higher_is_better=False, journal=tmp_path / "j") as search:
+            best = search.run(lambda config: 100 * evaluator(model_of(config)))
+        assert best == search.best and best.value == pytest.approx(100 * errors(best.arch).mean())
+        assert search.results[best.number].value == pytest.approx(100 * errors(best.arch)[rows].mean())
+        assert search.results[best.number].value < best.value - 8
+    with pytest.warns(UserWarning, match="too good"):
+        Search(space, queries=3, higher_is_better=False).run(lambda config: coreset.score(errors(config)[rows]))
+
+
 @pytest.mark.parametrize("how", ["call", "losses", "collect"])
 def test_our_own_errors_are_never_maximised(how):
     pytest.importorskip("torch")
@@ -272,7 +300,7 @@ def test_our_own_errors_are_never_maximised(how):
     with pytest.raises(ValueError, match="higher_is_better=False"):
         search.tell(trial, evaluate(trial.arch))
     search = finished(evaluate=evaluate, queries=5, higher_is_better=False)
-    assert search.best.value == min(result.value for result in search.results)
+    assert search.best.arch == min(search.results, key=lambda result: result.value).arch
 
 
 def test_an_added_result_outside_the_list_does_not_win():

@@ -17,6 +17,7 @@ from rankcore._coreset.scoring import intervals, scores_of, task_scores
 from rankcore._coreset.subset import Floats, Subset
 from rankcore._util.arguments import checked_confidence, flag, one_of, real_number
 from rankcore._util.atomic import PathLike
+from rankcore._util.estimate_watch import current_watch
 from rankcore._util.loss_watch import note_losses
 from rankcore.inputs.opening import LossesLike
 
@@ -95,6 +96,7 @@ class Coreset(Subset):
         values = on_the_subset(self, losses).values
         scores = scores_of(self._estimator, finite_columns(values))
         note_losses(self.higher_is_better)
+        current_watch().saw_estimate |= len(self) < self.n
         return float(scores[0]) if values.ndim == 1 else scores
 
     def score_by_task(self, losses: LossesLike) -> dict[str | int, float] | dict[str | int, Floats]:

@@ -13,6 +13,7 @@ import numpy as np
 from rankcore._cluster import checked_gpus, workers_for
 from rankcore._util.arguments import flag, real_number, seed_number, whole_number
 from rankcore._util.atomic import PathLike
+from rankcore._util.estimate_watch import EstimateWatch, watching
 from rankcore._util.interrupts import uninterrupted
 from rankcore._util.loss_watch import LossWatch, note_losses
 from rankcore._util.progress import Progress
@@ -25,6 +26,7 @@ from rankcore.search.strategies import DEFAULT_STRATEGY, AtFidelity, Strategy, m
 from rankcore.search.trials import Result, Trial, as_value, attempt, described, is_hopeless, is_retried
 
 PROPOSALS = 1000
+Sent = tuple[float | str, bool, EstimateWatch]
 
 
 class Search(Generic[A]):
@@ -84,6 +86,7 @@ class Search(Generic[A]):
         self.history = History(space, objective, seed_number(seed), _rungs(fidelities), budget, among)
         self.strategy = make_strategy(strategy, options)
         self._watch, self._has_warned = LossWatch() if direction is None else None, False
+        self._estimates, self._full_values = EstimateWatch(), dict[int, float]()
         self._journal: Journal | None = None
         self._unverified: list[Result[A]] = []
         if journal is not None:
@@ -112,7 +115,8 @@ class Search(Generic[A]):
         Returns:
             The results, best first.
         """
-        return self.history.objective.best_first(self.history.eligible())[: whole_number("count", count, 0, 2**63)]
+        ranked = self.history.objective.best_first(self.history.eligible())[: whole_number("count", count, 0, 2**63)]
+        return [dataclasses.replace(each, value=self._full_values.get(each.number, each.value)) for each in ranked]
 
     @property
     def front(self) -> list[Result[A]]:
@@ -224,7 +228,8 @@ class Search(Generic[A]):
             progress: Whether to show a bar. By default it shows on a terminal, after a second.
 
         Returns:
-            The best result.
+            The best result. If an `Evaluator` gave its value, it is evaluated once more, on all examples, and has that
+            value.
         """
         history = self.history
         if history.budget is None:
@@ -237,13 +242,14 @@ class Search(Generic[A]):
         self.retry()
         with Progress(progress) as bar:
             bar.stage("Searching")
-            self._verify(lambda trial: _received(next(workers.map(work, [trial]))))
+            self._verify(lambda trial: self._received(next(workers.map(work, [trial]))))
             for trial, sent in workers.as_completed(work, self.ask):
-                outcome = sent if isinstance(sent, ChildProcessError) else _received(sent)
+                outcome = sent if isinstance(sent, ChildProcessError) else self._received(sent)
                 self.tell(trial, outcome) if isinstance(outcome, float) else self.fail(trial, outcome)
                 if is_hopeless(history.results, earlier):
                     break
                 bar.report(len(history.results) / history.budget)
+        self._measure_winner(evaluate)
         return self._conclude()
 
     def close(self) -> None:
@@ -324,6 +330,30 @@ class Search(Generic[A]):
             self._has_warned = True
             warnings.warn(f"no direction was given, so the search maximises: {mend}", stacklevel=3)
 
+    def _received(self, sent: Sent) -> float | str:
+        outcome, saw_losses, estimates = sent
+        if saw_losses:
+            note_losses()
+        self._estimates.saw_estimate |= estimates.saw_estimate
+        self._estimates.can_give_full |= estimates.can_give_full
+        return outcome
+
+    def _measure_winner(self, evaluate: Callable[..., SupportsFloat]) -> None:
+        """It runs here and not on a cluster, whose copies of an `Evaluator` hold only the subset."""
+        if not self._estimates.saw_estimate or (best := self.best) is None or best.number in self._full_values:
+            return
+        if self._estimates.can_give_full:
+            with watching(wants_full=True) as watch:
+                value = attempt(evaluate, best.trial)
+            if isinstance(value, float) and math.isfinite(value) and not watch.saw_estimate:
+                self._full_values[best.number] = value
+                return
+        warnings.warn(
+            "the winner's value is the best of many estimates from one subset, and so too good: evaluate it on all "
+            "examples, or search with search_on_coreset",
+            stacklevel=3,
+        )
+
     def _conclude(self) -> Result[A]:
         results, best = self.history.results, self.best
         failures = [result for result in results if result.error is not None]
@@ -347,17 +377,11 @@ def _directed(objective: Objective, higher_is_better: bool | None) -> tuple[Obje
     return dataclasses.replace(objective, higher_is_better=higher_is_better in (True, None)), higher_is_better
 
 
-def _attempt_shared(shared: Callable[[], Callable[..., SupportsFloat]], trial: Trial[A]) -> tuple[float | str, bool]:
-    """The outcome, and whether it involved losses, which the search cannot see in another process."""
+def _attempt_shared(shared: Callable[[], Callable[..., SupportsFloat]], trial: Trial[A]) -> Sent:
+    """The outcome, and whether it involved losses or estimates, which the search cannot see in another process."""
     watch = LossWatch()
-    return attempt(shared(), trial), watch.saw_losses()
-
-
-def _received(sent: tuple[float | str, bool]) -> float | str:
-    outcome, saw_losses = sent
-    if saw_losses:
-        note_losses()
-    return outcome
+    with watching() as estimates:
+        return attempt(shared(), trial), watch.saw_losses(), estimates
 
 
 def _rungs(fidelities: Iterable[float]) -> tuple[float, ...]:

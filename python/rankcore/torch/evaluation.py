@@ -10,6 +10,7 @@ from torch import nn
 from rankcore._coreset.coreset import Coreset
 from rankcore._matrix.arrays import annotation
 from rankcore._util.arguments import flag
+from rankcore._util.estimate_watch import current_watch
 from rankcore._util.loss_watch import note_losses
 from rankcore.torch.batches import labels_of, placed
 from rankcore.torch.borrowing import borrowed, check_model
@@ -90,6 +91,11 @@ class Evaluator:
             )
         self._home = self._device or torch.device("cpu")
         self._batches = read_coreset(examples, coreset, self._home, flag("verify", verify))
+        # A coreset holds the shares of its own rows alone, so only a plain mean can be taken over the full set.
+        self._full_set = examples if coreset.shares is None else None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_full_set": None}  # A cluster's workers need only the subset.
 
     def __call__(self, model: nn.Module) -> float:
         """Score a model. A loss that is not finite raises a ValueError.
@@ -98,8 +104,13 @@ class Evaluator:
             model: The candidate, which is left as it was.
 
         Returns:
-            Its estimated mean loss over the full set, as `coreset.score` gives it.
+            Its estimated mean loss over the full set, as `coreset.score` gives it. When `Search.run` evaluates its
+            winner again, it is the mean over the full set itself.
         """
+        watch = current_watch()
+        watch.can_give_full |= self._full_set is not None
+        if watch.wants_full and self._full_set is not None:
+            return self._full_mean(model, self._full_set)
         losses = self.losses(model)
         if not (finite := np.isfinite(losses)).all():
             row = finite.argmin()
@@ -123,6 +134,12 @@ class Evaluator:
             parts = [self._scorer(loan, batch, size) for size, batch in self._batches]
         note_losses(self.coreset.higher_is_better)
         return torch.cat(parts).numpy(force=True)
+
+    def _full_mean(self, model: nn.Module, examples: Examples) -> float:
+        with borrowed([model], self._device) as (loan,), generators_restored():
+            seed_device(loan.device, self._seed)
+            parts = [self._scorer(loan, batch, len(run)) for run, batch in examples.batches(range(len(examples)))]
+        return float(torch.cat(parts).numpy(force=True).mean(dtype=np.float64))
 
 
 def evaluate(
