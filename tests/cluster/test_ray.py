@@ -353,3 +353,25 @@ with own_ray_folders():
 
 def test_a_worker_that_held_a_gpu_ends_with_its_task():
     subprocess.run([sys.executable, "-c", WITH_A_GPU], cwd=ROOT, check=True)
+
+
+def test_a_race_is_that_of_one_machine(cluster, tmp_path):
+    losses = np.random.default_rng(0).random((4000, 9)) < np.linspace(0.2, 0.4, 9)
+    kill = killing_once(tmp_path / "killed")
+
+    def evaluate(candidate, indices):
+        if candidate == 4:
+            raise RuntimeError("broken")
+        return losses[indices, candidate]
+
+    def on_a_worker(candidate, indices):
+        kill()
+        return evaluate(candidate, indices)
+
+    with pytest.warns(UserWarning, match="broken"):
+        here, there = (
+            rankcore.race(evaluate, range(9), 4000),
+            rankcore.race(on_a_worker, range(9), 4000, cluster=cluster),
+        )
+    assert there.best == 0 and there.standings[:-1] == here.standings[:-1]
+    assert there.failures[0].error == "RuntimeError: broken"

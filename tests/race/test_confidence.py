@@ -73,3 +73,17 @@ def test_the_confidence_holds_on_hard_fields(name):
         probes = losses[:, 6:] if seed % 2 else None
         wins += rankcore.race(Replay(losses), rng.permutation(6), 1000, 0.8, probes=probes, seed=seed).best == 0
     assert wins >= 74
+
+
+@pytest.mark.slow
+def test_real_models_that_tie_are_dropped_no_more_often_than_stated(fashion_errors):
+    """A cost makes up for each one's errors, so every look of every sample is put to the test."""
+    losses, wrong = fashion_errors[:1500], []
+    means = losses.mean(0)
+    for seed in range(30):
+        candidates = np.random.default_rng(seed).permutation(np.argsort(means)[:40])[:20]
+        options = {"seed": seed, "cost": lambda each: 1 - means[each], "cost_weight": 1}
+        for each in rankcore.race(Replay(losses), candidates, 1500, **options).standings:
+            assert all(look.low <= look.estimate <= look.high for look in each.looks)
+            wrong.append(each.low > means[each.candidate] + 1e-6)
+    assert np.mean(wrong) < 0.065

@@ -4,9 +4,10 @@ namespace rankcore::race {
 namespace {
 
 // The tilt stays this far below the one at which a surprise would make a factor zero. If a sample has no spread at all,
-// its bound then allows for about four surprises, where three would be missed one time in twenty.
-constexpr double kStake = 0.7;
+// its bound then allows for more than the three surprises that would be missed one time in twenty.
+constexpr double kStake = 0.8;
 constexpr int kMostSteps = 6;
+constexpr double kSmallShare = 0.5;
 
 }  // namespace
 
@@ -19,18 +20,19 @@ double normal_reach(double deviation, double jump, double z) {
 // value, over t and over a shift of the forecast, is a likelihood ratio, which follows skewed residuals as no normal
 // approximation does. No row, drawn or not, may make a factor negative: that allows for what the sample missed.
 double reach(const std::vector<Residual>& residuals, const std::vector<Surprise>& surprises, double side, double z) {
-  double variance = 0, third = 0, cubes = 0;
+  double variance = 0, third = 0, cubes = 0, largest = 0;
   for (const auto& [value, weight, chance] : residuals) {
     const double term = side * value * weight / chance;
     variance += term * term * (1 - chance), third += term * term * term * (1 - chance) * (1 - 2 * chance);
     cubes += term * term * term * (1 - chance) * (2 - chance);
+    if (chance < 1) largest = std::max(largest, std::abs(term));
   }
   // The ratio's signed root is normal about a mean that the skew moves.
   const double deviation = std::sqrt(variance), skew = variance > 0 ? third / variance / deviation : 0;
   z = std::max(z - skew / 6, 0.1);
   const double jump = largest_jump(surprises);
   // Where no single row counts for much, the Cornish-Fisher expansion is as good, and takes no logarithms.
-  if (z * jump < 0.2 * deviation && std::abs(skew) < 0.15) return z * deviation - z * z * cubes / variance / 6;
+  if (z * std::max(jump, largest) < kSmallShare * deviation) return z * deviation - z * z * cubes / variance / 6;
 
   double tilt = std::min(kStake / jump, z / deviation), shift = 0, least = INFINITY;
   if (!std::isfinite(tilt)) return 0;
