@@ -7,7 +7,7 @@
 
 namespace rankcore::race {
 
-// The probes' mean on a row, three principal components, and their variance.
+// The probes' mean on a row, three principal components, and their variance. Each is in units of its own spread.
 constexpr int kProbeCovariates = 4, kProbeColumns = kProbeCovariates + 1;
 
 // Rows are in a random order, so that any regular walk over them is a random sample.

@@ -80,6 +80,7 @@ void Field::record(size_t candidate, const double* losses, double risk, double u
   const bool finished = static_cast<int64_t>(seen.size()) == evidence_.examples.count;
   runner.estimate = finished ? exact(candidate) : sampled(candidate, risk, upper_risk);
   runner.guide = nullptr;
+  if (finished) runner.last_terms = decltype(runner.last_terms)();
 }
 
 // The sum runs in the rows' order, so that twins tie exactly.
@@ -101,6 +102,7 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
   struct Point {
     Covariates covariates;
     double loss, weight, chance;
+    size_t index;
   };
   std::vector<Point> points;
   points.reserve(seen.size());
@@ -113,7 +115,7 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
     totals[0] += weight * (forecast.covariates[0] - guide.difficulty(each.row));
     if (runner.draw(each.place, examples.count) >= chance) continue;
     const double loss = (each.loss - guide.centre) / guide.unit;
-    points.push_back({forecast.covariates, loss, weight, chance});
+    points.push_back({forecast.covariates, loss, weight, chance, index});
     regression.add(forecast.covariates, loss - dot(guide.slopes(), forecast.covariates),
                    weight * weight * (1 - chance + 1e-9) / (chance * chance));
   }
@@ -132,14 +134,29 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
     failures.push_back({each.room_above / each.weight, leverage});
     heaviest = std::max(heaviest, leverage);
   }
-  residuals.reserve(points.size());
-  for (const Point& each : points) {
-    const double predicted = intercept + dot(slopes, each.covariates), residual = each.loss - predicted;
-    const double term = each.weight * residual / each.chance, leverage = leverage_of(each.weight, each.chance);
-    total += term, variance += term * term * (1 - each.chance);
-    residuals.push_back({residual, each.weight, each.chance});
+  const auto allow_for = [&](double predicted, double weight, double chance) {
+    const double leverage = leverage_of(weight, chance);
     gains.push_back({predicted - lowest, leverage});
     failures.push_back({highest - predicted, leverage});
+  };
+  for (const int64_t row : guide.outliers()) {
+    const Forecast forecast = guide.forecast(row);
+    allow_for(intercept + dot(slopes, forecast.covariates), examples.weight(row), runner.level * forecast.lean);
+  }
+  residuals.reserve(points.size());
+  std::vector<std::pair<float, float>> terms(seen.size());
+  double covariance = 0;
+  for (const Point& each : points) {
+    const double predicted = intercept + dot(slopes, each.covariates), residual = each.loss - predicted;
+    const double term = each.weight * residual / each.chance;
+    total += term, variance += term * term * (1 - each.chance);
+    residuals.push_back({residual, each.weight, each.chance});
+    allow_for(predicted, each.weight, each.chance);
+    terms[each.index] = {std::clamp(each.weight * residual, -1e30, 1e30), each.chance};
+    if (each.index < runner.last_terms.size() && runner.last_terms[each.index].second > 0) {
+      const auto [before, chance] = runner.last_terms[each.index];
+      covariance += term * before / chance * (1 - std::max<double>(chance, each.chance));
+    }
   }
   const double below = largest_jump(gains);
 
@@ -149,11 +166,10 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
   const double unit = guide.unit / examples.count, mean = guide.centre + unit * total;
   if (size < fitted + 2) return {points.empty() ? NAN : mean, INFINITY, -INFINITY, INFINITY, 0, 0, 0, 0};
   const double widened = unit * std::sqrt(size / (size - fitted));
-  // Of two nested samples, the estimates correlate as their errors compare.
-  const double error = widened * std::sqrt(variance + below * below);
-  const double correlation = std::min(std::sqrt(runner.last_size / points.size()), error / runner.last_error);
+  // A new guide changes the estimate by more than its new rows do, so the correlation of the two looks is measured.
+  const double correlation = covariance > 0 ? covariance / std::sqrt(variance * runner.last_variance) : 0;
   const double z = runner.looks.next(correlation, risk);
-  runner.last_size = points.size(), runner.last_error = error;
+  runner.last_terms = std::move(terms), runner.last_variance = variance;
   return {mean,
           widened * std::sqrt(variance),
           mean - widened * reach(residuals, gains, 1, z),

@@ -55,7 +55,9 @@ class Field {
     Estimate estimate{NAN, INFINITY, -INFINITY, INFINITY, 0, 0, 0, 0};
     std::vector<Observation> drawn;
     double level = 0;
-    double last_size = 0, last_error = 0;
+    // The last estimate's residual and chance for each observation, and its variance, for the next one's correlation.
+    std::vector<std::pair<float, float>> last_terms;
+    double last_variance = 0;
     std::shared_ptr<const Guide> guide;
 
     double draw(uint32_t place, int64_t rows) const { return (place + jitter) / rows; }

@@ -14,6 +14,7 @@ constexpr size_t kLessons = 4000, kFewestLessons = 100;
 constexpr double kRelevantGap = 0.15;
 // Every row's variance is raised by this share of the typical one, and of its room's square.
 constexpr double kFloor = 0.02, kRoomShare = 0.1;
+constexpr double kUsualDeviations = 3;
 
 // Four classes to a doubling: the exponent and two bits of the mantissa.
 int class_of(float lean) {
@@ -143,7 +144,10 @@ Forecast Guide::forecast(int64_t row, const Tally& tally) const {
   const double predicted = intercept_ + dot(slopes_, x), room = std::max(predicted - standardised(lowest), 0.0);
   const double variance = dot(variance_shares_, spreads(row, tally, predicted));
   // Rows that all models fail are sampled too, since that is where a model unlike them would gain.
-  const double lean = weight * std::sqrt(variance + variance_floor_ + kRoomShare * room * room);
+  // So are rows with a wild covariate, where a candidate's own slopes would give a wild forecast.
+  double extreme = room;
+  for (const double each : x) extreme = std::max(extreme, std::abs(each) - kUsualDeviations);
+  const double lean = weight * std::sqrt(variance + variance_floor_ + kRoomShare * extreme * extreme);
   return {x, room, variance, static_cast<float>(lean)};
 }
 
@@ -171,7 +175,7 @@ void Guide::learn() {
   for (int round = 0; round < 2; ++round) {
     Regression regression;
     for (const Lesson& each : lessons) regression.add(each.covariates, each.loss, 1 / each.variance);
-    covariance_ = regression.covariance();
+    centres_ = regression.means(), covariance_ = regression.covariance();
     slopes_ = regression.slopes(covariance_, kCovariates);
     intercept_ = regression.intercept(slopes_);
     fit_variances(lessons);
@@ -211,17 +215,27 @@ void Guide::classify() {
   leans_.resize(examples.count);
   classes_.resize(1 << 10);
   largest_lean_ = 0;
+  std::array<std::pair<double, int64_t>, kCovariates> least{}, most{};
   for (int64_t row = 0; row < examples.count; ++row) {
     const Forecast each = forecast(row);
     const double weight = examples.weight(row);
     leans_[row] = each.lean;
     largest_lean_ = std::max(largest_lean_, each.lean);
-    for (int j = 0; j < kCovariates; ++j) totals_[j] += weight * each.covariates[j];
+    const double leverage = weight / each.lean;
+    for (int j = 0; j < kCovariates; ++j) {
+      totals_[j] += weight * each.covariates[j];
+      const double pull = leverage * (each.covariates[j] - centres_[j]);
+      if (pull < least[j].first) least[j] = {pull, row};
+      if (pull > most[j].first) most[j] = {pull, row};
+    }
     LeanClass& its = classes_[class_of(each.lean)];
     its.rows += 1, its.leans += each.lean, its.variance += weight * weight * each.variance;
     its.room_below = std::max(its.room_below, weight * each.room);
     its.room_above = std::max(its.room_above, weight * (range - each.room));
     its.weight = std::max(its.weight, weight);
+  }
+  for (int j = 0; j < kCovariates; ++j) {
+    if (most[j].first > least[j].first) outliers_.insert(outliers_.end(), {least[j].second, most[j].second});
   }
   const auto empty = [](const LeanClass& each) { return each.rows == 0; };
   classes_.erase(std::remove_if(classes_.begin(), classes_.end(), empty), classes_.end());

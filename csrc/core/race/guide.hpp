@@ -39,6 +39,9 @@ class Guide {
   float lean(int64_t row) const { return leans_.empty() ? 1 : leans_[row]; }
   float largest_lean() const { return largest_lean_; }
   const std::vector<LeanClass>& classes() const { return classes_; }
+  // The rows whose covariates are highest and lowest for their lean. Other slopes than the guide's can be far off
+  // there.
+  const std::vector<int64_t>& outliers() const { return outliers_; }
   // Of the covariates over all rows, weighted.
   const Covariates& totals() const { return totals_; }
   // What the candidates have in common, as the prior of each one's own regression.
@@ -80,7 +83,7 @@ class Guide {
   std::vector<float> anchor_losses_;
 
   double intercept_ = 0;
-  Covariates slopes_{}, totals_{};
+  Covariates slopes_{}, centres_{}, totals_{};
   Gram covariance_{};
   Spreads variance_shares_{1};
   double variance_floor_ = 0;
@@ -88,6 +91,7 @@ class Guide {
   std::vector<float> leans_;
   float largest_lean_ = 1;
   std::vector<LeanClass> classes_;
+  std::vector<int64_t> outliers_;
 };
 
 }  // namespace rankcore::race

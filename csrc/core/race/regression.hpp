@@ -41,6 +41,12 @@ class Regression {
     return count;
   }
 
+  Covariates means() const {
+    Covariates means{};
+    for (int j = 0; j < kCovariates && weight_ > 0; ++j) means[j] = x_[j] / weight_;
+    return means;
+  }
+
   Gram covariance() const {
     Gram gram{};
     for (int j = 0; j < kCovariates && weight_ > 0; ++j) {

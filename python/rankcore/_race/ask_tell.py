@@ -17,7 +17,7 @@ from rankcore._race.examples import examples_of
 from rankcore._race.journal import Journal
 from rankcore._race.losses import Evaluate, checked_losses, described, fault_in
 from rankcore._race.planning import next_round
-from rankcore._race.results import Batch, C, Look, RaceResult, Standing
+from rankcore._race.results import Batch, C, RaceResult, Standing
 from rankcore._race.rules import MOST_EXAMPLES, Rules
 from rankcore._race.running import run_batches
 from rankcore._race.track import Step, Track
@@ -306,10 +306,8 @@ class Race(Generic[C]):
         return Call(step, losses, places[missing], indices[missing])
 
     def _record(self, step: Step, losses: NDArray[np.float64]) -> None:
-        seen = self._track.record(step, -losses if self._rules.higher_is_better else losses)
-        mean, low, high = self._track.field.estimate(step.candidate)
-        ends = (-mean, -high, -low) if self._rules.higher_is_better else (mean, low, high)
-        self._entries[step.candidate].looks.append(Look(seen, *ends))
+        self._track.record(step, -losses if self._rules.higher_is_better else losses)
+        self._entries[step.candidate].looks.append(self._track.look(step.candidate))
 
     def _retire(self, number: int, error: str) -> None:
         self._entries[number].error = error

@@ -55,7 +55,7 @@ def standing_of(entries: list[Entry[C]], number: int, track: Track, now: Standin
         fate = "won" if now.decided else "running"
     else:
         fate = "beaten" if now.finished[number] else "dropped"
-    _, estimate, low, high = entry.looks[-1] if entry.looks else Look(0, math.nan, -math.inf, math.inf)
+    _, estimate, low, high = track.look(number)
     counts = int(own["seen"]), int(own["calls"])
     return Standing(
         entry.candidate,

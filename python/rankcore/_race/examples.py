@@ -95,4 +95,8 @@ def _summary(table: LossTable, n: int, higher_is_better: bool) -> NDArray[np.flo
             projected = rows @ loadings
             projected[:, -1] = np.maximum(np.square(rows, out=rows) @ loadings[:, 0] - projected[:, 0] ** 2, 0)
             summary[block] = projected
+    # The guide takes a value of more than a few such units for an outlier.
+    centres = summary.mean(0, dtype=np.float64) * (np.arange(2 + COMPONENTS) <= COMPONENTS)
+    summary -= centres.astype(np.float32)
+    summary /= np.sqrt(np.einsum("ij,ij->j", summary, summary, dtype=np.float64) / n).clip(1e-6).astype(np.float32)
     return summary

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rankcore import _native
 from rankcore._race.examples import Examples
 from rankcore._race.ladder import Floats, Ladder
+from rankcore._race.results import Look
 from rankcore._race.rules import Rules
 
 Mask = NDArray[np.bool_]
@@ -106,13 +107,17 @@ class Track:
         shares = ((after - before) / (end - before + 1e-12)).clip(1e-9, 0.99)
         return list(map(Step, chosen.tolist(), sizes.tolist(), levels.tolist(), shares.tolist()))
 
-    def record(self, step: Step, losses: Floats) -> int:
-        """Returns on how many rows the candidate has now been evaluated."""
+    def record(self, step: Step, losses: Floats) -> None:
         handicap, _, risk, upper_risk, seen, calls, *flags = self.state[step.candidate].item()
         self.field.record(step.candidate, losses, risk * step.share, upper_risk * step.share)
         kept, seen, calls = 1 - step.share, seen + len(losses), calls + bool(len(losses))
         self.state[step.candidate] = (handicap, step.size, risk * kept, upper_risk * kept, seen, calls, *flags)
-        return int(seen)
+
+    def look(self, candidate: int) -> Look:
+        """In the user's direction. The bounds widen if a lower loss than any before has been seen since."""
+        mean, low, high = self.field.estimate(candidate)
+        ends = (-mean, -high, -low) if self.rules.higher_is_better else (mean, low, high)
+        return Look(self.state["seen"].item(candidate), *ends)
 
     def standings(self) -> Standings:
         state, top = self.state, self.rules.top
