@@ -49,7 +49,10 @@ def _first_samples(track: Track, now: Standings, new: Numbers) -> Plan:
     size = max(FIRST_SIZE, FIRST_PASSES * track.rows / track.field_size, track.rules.call_cost)
     if now.running.sum() <= track.rules.top and not track.rules.loss_range:
         size = track.rows
-    return new, np.full(len(new), max(1.0, min(size, track.budget_left / len(new) / math.log2(len(new) + 1))))
+    each = track.budget_left / len(new)
+    # A sample far smaller than a call's cost would waste the call, so that may take up to a third of the budget.
+    affordable = max(each / math.log2(len(new) + 1), min(track.rules.call_cost, each / 3))
+    return new, np.full(len(new), max(1.0, min(size, affordable)))
 
 
 def _later_samples(track: Track, now: Standings, unfinished: Mask) -> Plan:
