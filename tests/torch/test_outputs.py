@@ -38,9 +38,10 @@ class ByKeyword(nn.Module):
         return {"logits": self.inner(features)}
 
 
-def test_a_dicts_entries_go_to_the_arguments_of_their_names():
+@pytest.mark.parametrize("prepared", [lambda model: model, torch.jit.script])
+def test_a_dicts_entries_go_to_the_arguments_of_their_names(prepared):
     examples = [{"features": inputs, "label": target, "row": 1} for inputs, target in tensors()]
-    np.testing.assert_allclose(collect_losses([ByKeyword()], examples), plain_losses([network(0)]), rtol=1e-5)
+    np.testing.assert_allclose(collect_losses([prepared(ByKeyword())], examples), plain_losses([network(0)]), rtol=1e-5)
 
 
 def test_tokens_line_up_with_plain_logits():

@@ -153,6 +153,14 @@ def test_an_image_classifier_takes_lists_of_pixels():
     np.testing.assert_allclose(collected(model, datasets.Dataset.from_list(examples)), expected, rtol=1e-4)
 
 
+@torch.no_grad()
+def test_weighted_by_their_tokens_sequences_give_the_loss_of_the_corpus():
+    model = tiny("GPT2LMHeadModel").eval()
+    labels = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, TEXTS)), True, -100)
+    result = race([model], PLAIN, example_weights=[len(ids) - 1 for ids in TEXTS])
+    assert result.standings[0].estimate == pytest.approx(model(labels.clamp(min=0), labels=labels).loss.item(), 1e-4)
+
+
 def test_an_evaluator_gives_the_collected_losses():
     models, dataset = [tiny("GPT2LMHeadModel", seed) for seed in range(3)], datasets.Dataset.from_list(ANSWERS)
     losses = collect_losses(models, dataset)
