@@ -1,4 +1,17 @@
-"""The CUDA back end; docs/cuda.md explains it."""
+"""The CUDA back end.
+
+The GPU runs both passes of `quadrature`, and `greedy` with the lazy, naive and stochastic optimizers. It also gives the
+gains of `GainTracker`, `marginal_gains` and a dense `FeatureBasedSelection`, but not with `sample_cost`,
+"approximate-lazy", "greedi" or a sieve. It reads float16, bfloat16, float32, float64, uint8 and bool. Other types, 3-D
+arrays and 1,536 or more columns, counting `rank`, stay on the CPU.
+
+A tensor is read through DLPack on its own device, after the work that is queued on its producer's current stream. A
+host array is copied to the current device. Too little memory raises `MemoryError`, and the process stays usable.
+
+Exact gains are summed in the CPU's order, and ties are broken as there. Lazy greedy keeps its bounds, queue and totals
+on the device, in 9 bytes an example. The host queues many picks at a time, and looks back only to report progress.
+Every copy of a repeated row is evaluated, so 0/1 losses from very few probes suit the CPU better.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -56,12 +56,24 @@ def read_losses(
 ) -> LossTable:
     """Read a loss matrix in the format that the file's suffix names.
 
+    Arrays keep their dtype, and all columns of a matrix are probes. A table of 0 and 1 takes one byte for each cell.
+    Fractions in text become float64, and percentages become fractions. A column without a name is called "column1",
+    "column2" and so on, by its position.
+
+    Blank lines are skipped, and so are columns with neither a name nor a value. A row of empty cells is skipped at the
+    end of a file, or anywhere if the table has ids. Otherwise it is refused, since it may be an example.
+
+    In a folder, Parquet files without ids are shards if they are numbered, as "part-0" is, and otherwise one for each
+    model. Logs of lm-evaluation-harness say whether higher is better. For Inspect it is, unless the scorer's name says
+    otherwise.
+
     Args:
         path: A .npy, .npz, .pt, .safetensors, .csv, .tsv, .jsonl, .xlsx or .parquet file, of which text may be
             compressed; a folder of .npy or .parquet shards, or of one table for each model; a loss store; or
             logs of lm-evaluation-harness or Inspect, as a folder or a single file.
         metric: What to read where there is a choice: a column, a harness's metric or scorer such as "acc", or one with
-            its filter or reducer, such as "exact_match,strict-match". Of several, a task takes the first that it has.
+            its filter or reducer, such as "exact_match,strict-match" or "match,max". A scorer that gives several
+            values is named as "scorer.key". Of several metrics, a task takes the first that it has.
         only_tasks: The tasks to read from logs, by name, group or wildcard.
         allow_missing: Give NaN for a result that a model lacks, in place of refusing it.
         coreset: Read candidates' results for this coreset: by its metric, and checked against its hashes. A run then
@@ -74,10 +86,10 @@ def read_losses(
         task_column: The column of the examples' tasks. By default, one that is called "task".
         cost_column: The column of the examples' costs, such as tokens. A long table's are averaged over the models.
         ignore_columns: Columns to leave out, by name or wildcard.
-        probe_columns: The only columns that hold losses, by name or wildcard.
+        probe_columns: The only columns that hold losses. A wildcard skips those that are named like ids or labels.
         header: Whether the first row of a text file or sheet holds names. It is detected by default.
-        delimiter: A text file's separator. It is detected by default.
-        decimal: A text file's decimal mark, "." or ",". It is detected by default.
+        delimiter: A text file's separator, as one character or "tab". It is detected by default.
+        decimal: A text file's decimal mark, "." or ",". It is detected, unless every number looks like 1,234.
         encoding: A text file's encoding, if it is not UTF-8 and has no byte-order mark.
         workers: Those of a cluster find and read shards on its nodes.
 

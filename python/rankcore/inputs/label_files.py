@@ -1,4 +1,8 @@
-"""Text files of labels or groups: one a line, alone or beside its id."""
+"""Text files of labels or groups: one a line, alone or beside its id.
+
+Lines at the top are skipped if they end in a name such as "label", "group" or "task", are text above numbers, or stand
+above a blank line. Case matters, and a value such as "NaN" or "n/a" is refused.
+"""
 
 import csv
 import re

@@ -1,4 +1,23 @@
-"""Which columns of a table are probes, ids and labels. What could be two of these is refused, never guessed."""
+"""Which columns of a table are probes, ids and labels. What could be two of these is refused, never guessed.
+
+Names are compared without regard to case or separators. The first rule that fits a column applies:
+
+- One that an option names is what the option says.
+- One that is named like labels or ids is that, unless it holds what look like losses. Then it is refused.
+- Text with numbers in it, such as "tensor(0.5)", is a damaged probe, and is refused with its row.
+- Text with at most two values is refused. Other text is ids if all values differ, and otherwise labels.
+- The mean or sum of all other columns of numbers, or of all on one side, is left out.
+- Fractions that are seldom 0 or 1 are left out, where at least four columns and most of all hold only 0 and 1.
+- Numbers that are unrelated to the others are refused, if they are on another scale or named like latency or cost.
+- Numbers under a name such as "y", "target", "fold" or "mean" are refused.
+- Whole numbers that rise by 1 in each row are ids.
+- Whole numbers among other kinds of values are ids if they come first and all differ, and are otherwise refused.
+- 0 and 1 among fractions are refused, unless the column has a name and is stored as floats.
+- Any other numbers are a probe.
+
+Summaries and scales are judged on a sample of 512 rows. Models at chance, twins and classifiers that diverged stay
+probes. Of several id columns, one whose values all differ gives the ids, and a row counter from pandas comes last.
+"""
 
 import re
 from collections import Counter

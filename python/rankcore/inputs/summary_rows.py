@@ -1,4 +1,9 @@
-"""Finding rows that are the sum or the mean of the others."""
+"""Finding rows that are the sum or the mean of the others.
+
+They are known by their values, up to rounding, whatever their ids. Those at the end of a table are left out. One that
+stands elsewhere, above other statistics or below subtotals is refused, and so is a last row that is called "Total" or
+"Mean" and is neither.
+"""
 
 from collections.abc import Iterator
 from typing import Any

@@ -24,7 +24,7 @@ class MixtureSelection(BaseSelection):
             `metric`.
         weights: A weight for each function. By default all are 1.
         metric: With "ignore" the functions see `X`. With a metric, as for `FacilityLocationSelection`, they see its
-            similarities.
+            similarities, which are stored for all pairs if a function is feature-based or written in Python.
         initial_subset: Row numbers or a mask of rows that count as chosen already; for features, also a matrix of rows.
         optimizer: A name such as "lazy", "naive" or "stochastic", or an optimizer object of this package or of apricot.
         optimizer_kwds: The arguments of an optimizer that is given by name.
