@@ -44,7 +44,11 @@ def probe(
     progress: ShowProgress = None,
     as_json: Json = False,
 ) -> None:
-    """Train probe networks, and save their per-example losses."""
+    """Train probe networks, and save their per-example losses.
+
+    Select from the output file, since only it has the examples' ids, and the store does not. With --json the command
+    prints output, examples, training_examples, classes, loss_kind, probe_names, mean_losses, costs and diverged.
+    """
     from rankcore.torch.data import open_dataset
     from rankcore.torch.probe_file import check_output, write_probes
     from rankcore.torch.training import Fidelity

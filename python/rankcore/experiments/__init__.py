@@ -1,4 +1,4 @@
-"""Selectors compared on held-out models, over sizes, probes and seeds. docs/experiments.md gives the protocol."""
+"""Selectors compared on held-out models, over sizes, probes and seeds."""
 
 from rankcore.experiments.gap import fidelity_gap
 from rankcore.experiments.plotting import plot_distortion

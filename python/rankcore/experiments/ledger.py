@@ -1,4 +1,14 @@
-"""The folder of an experiment: what it is about, and every measurement so far."""
+"""The folder of an experiment: what it is about, and every measurement so far.
+
+Version 2 of the folder has these files. A folder of version 1 holds only revision 1 of each method, and becomes version
+2 when it is resumed.
+
+- `experiment.json` has the format's version, the settings, and hashes of the data.
+- `results.jsonl` is a journal. After its heading, each measurement is an object of `of` (its key), `figures` and `crc`,
+  with the `revision` of its selector if it has one.
+- `pool/` has, for a `Task`, the store and weights of `train_probes`.
+- `ranking.csv`, `gap.csv` and `search.csv` have the means, and are written anew when a run ends.
+"""
 
 import contextlib
 import json

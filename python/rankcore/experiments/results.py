@@ -26,6 +26,28 @@ class Results:
 
     Each row maps its settings to plain values, and its figures to an `Estimate`.
 
+    A standard error covers the draw of probes and subsets, and not the choice of the matrix's models.
+
+    A row of `ranking` has these figures:
+
+    - `kendall_distance`, `kendall_tau`, `sign_accuracy` and `top_K_overlap`, for K of 1, 5, 10 and 50, compare the
+      subset's order with that on all examples.
+    - `frontier_distance` is the Kendall distance among the best quarter of the ranked models.
+    - `high_fidelity_distance` is, for a `Task`, the Kendall distance from the retrained references' order.
+    - `seeds`, `ranked` and `selection_seconds` are the repeats, the models ranked and the wall time of selecting.
+
+    A row of `search` has these:
+
+    - `budget` is "equal candidates" if all searches score as many. It is "equal compute" if all get the time of the
+      probes and of the candidates on the point's subset. A selector then pays for its selection and any probes, and
+      spends the rest on its `subset`, while the search on "all examples" has `scored` fewer candidates.
+    - `accuracy` is the retrained winner's on the test set, and `accuracy_deviation` its standard deviation over the
+      seeds.
+    - `regret` and `retrained_regret` say how far the winner is behind that of the search on all examples, in
+      low-fidelity loss and in that accuracy.
+    - `example_evaluations` and `seconds` include the probes'. The seconds add the measured selection to the median wall
+      times of making and evaluating nine networks. A supernet's training and the gradients are not counted.
+
     Attributes:
         ranking: How well each selector ranks held-out models, at each size and number of probes.
         gap: How well each low fidelity agrees with the high one.

@@ -37,6 +37,16 @@ def run_experiments(
 ) -> Results:
     """Measure whatever of the grid `folder` lacks, and return all that it then holds.
 
+    Every combination of selector, fraction and number of probes runs. In each repeat, whole groups in random order give
+    the probes, and all groups that gave none are ranked. Every selector and size has the same probes. So the number of
+    probes changes how many models are ranked, and top-k overlaps are comparable only at one such number. A repeat that
+    would leave fewer than 8 models to rank is skipped, and so is a family's member that cannot run. The matrix must fit
+    in memory.
+
+    Other losses, groups, labels, gradients, seed, space, data or fidelities than the folder's are refused. A method has
+    a revision, which rises when a redesign changes its results. Measurements of another revision stay under a name of
+    their own, such as "quadrature (revision 1)", and the grid's points are measured anew.
+
     Args:
         source: A loss matrix, as for `select`; a `Task`, which adds the fidelity gap and searches; or a NAS `Table`,
             which gives the gap alone.

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 class Task:
     """A search space, three datasets with no example in common, and two fidelities.
 
+    All networks have one training seed, and gradient matching uses the gradients of four probes. A search runs on the
+    stored losses of the pool's held-out architectures, so "evolution" finds few neighbours unless the pool covers most
+    of the space. Each distinct winner is retrained once. `rankcore experiments` takes a third of the held-out images
+    for `test`.
+
     Args:
         space: The architectures to draw from.
         train: What the networks are trained on.

@@ -34,6 +34,16 @@ class Search(Generic[A]):
 
     `ask` for trials, any number at a time, and `tell` or `fail` each; or let `run` do so. Use it from one thread.
 
+    An architecture that is invalid, cannot learn, is over the cost limit, or is the same as or isomorphic to an earlier
+    one is never evaluated, and costs no query. A space of up to 100,000 rows of genes is used up exactly. A larger one
+    counts as used up once 5,000 or more random draws in a row bring nothing new, which a very tight cost limit can also
+    cause.
+
+    A search that resumes from its journal asks the interrupted trials first, and then goes on as the uninterrupted one
+    would. `queries` may be raised. Another space, strategy, option, seed, objective, `among`, set of fidelities or
+    `label` is refused. The costs of the best 32 architectures are computed again when the journal is opened, or those
+    of the best three if the cost is noisy. If no trial has succeeded, `ask` returns the failed ones again.
+
     Args:
         space: The architectures to search.
         strategy: A key of `STRATEGIES`, or a `Strategy`.
@@ -206,6 +216,11 @@ class Search(Generic[A]):
 
         It takes two evaluations, or a few more if they are noisy or differ. Without stored results it takes none.
 
+        The best stored trial is evaluated again and, if that took one call, so is the median one. A value that differs
+        by more than rounding is repeated up to eight times, and stands as soon as it is within eight standard
+        deviations of the repeats. So a change that is small beside the noise goes unseen. So does a change that leaves
+        those two trials alone, which a new `label` can mark.
+
         Args:
             evaluate: The function, as for `run`.
         """
@@ -220,6 +235,12 @@ class Search(Generic[A]):
         progress: bool | None = None,
     ) -> Result[A]:
         """Spend the queries. An exception is recorded as a failure, and ten alike before any success end the search.
+
+        It warns at the end if any trial failed, and raises a ValueError if there is no winner.
+
+        The best of many scores on one subset is too good. So it also warns if the values were estimates and the winner
+        cannot be evaluated on all examples, as with `coreset.score` or a weighted mean. `results` always keep the
+        estimates.
 
         Args:
             evaluate: Gives a value as `evaluate(arch)`, or for a cheap trial as `evaluate(arch, fidelity)`.

@@ -1,4 +1,13 @@
-"""The journal of a search."""
+"""The journal of a search.
+
+Version 2 has one JSON object on each line. The first holds `format`, `version` and, under `search`, the settings.
+
+- A trial starts with an object of `ask` (its number), `arch`, `fidelity` and `cost`. A trial that the user chose has
+  `claim` in place of `ask`.
+- It ends with an object of `tell` (its number), `value` and `error`. A later `tell` replaces a failure.
+- Each line's `crc` is the CRC-32 of its other entries as JSON.
+- The file ends in blanks while results are awaited, so that a full disk stops the search between evaluations.
+"""
 
 import json
 

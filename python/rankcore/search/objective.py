@@ -19,6 +19,10 @@ TIE_WEIGHT = 0.05
 class Objective:
     """What a search optimises: a value, and perhaps a cost beside it.
 
+    A cost is computed once for an architecture, before any evaluation. With `max_cost` it is computed for every
+    candidate that a strategy considers, so it should be quick. `max_cost` combines with the other options. In a Pareto
+    search each trial aims at another Chebyshev mix of value and cost, as in ParEGO.
+
     Args:
         higher_is_better: True for accuracies and False for losses, as in `Search`.
         cost: A function from an architecture to its latency, size or the like. Calling it is no query.

@@ -40,6 +40,15 @@ class SearchSampler(optuna.samplers.BaseSampler, Generic[A]):
 
     Its methods other than `suggest` are those of every Optuna sampler, and only Optuna calls them.
 
+    Without a space it chooses the categorical parameters, and the numeric ones of at most 32 values. With a space, the
+    parameters have the names and values of its `gene_choices`, with tuples as JSON text, and `PartialFixedSampler` can
+    hold some of them fixed. When no new architecture is left the study stops, unless it has further parameters, which
+    are then tuned on with the architectures that were tried.
+
+    It learns from stored, enqueued, retried and running trials, and counts pruned ones as failures. It can be pickled
+    if its space and cost can. Give processes that share a study different seeds. A study with several objectives is
+    refused.
+
     Args:
         space: A built-in space or `Choices`, whose genes become parameters; call `suggest` for the architecture.
             Without one, the space is the discrete parameters of few values that all finished trials share.

@@ -1,4 +1,4 @@
-"""Reading the loss store: a folder whose matrix is memory-mapped. docs/pytorch.md gives the layout."""
+"""Reading the loss store: a folder whose matrix is memory-mapped. The package's docstring gives the layout."""
 
 import contextlib
 import struct
@@ -96,6 +96,8 @@ class LossStore:
 
     def columns(self, names: Sequence[str]) -> NDArray[np.float32]:
         """Read some probes' losses, and check them against their checksums.
+
+        Columns that are not adjacent in the store are mapped from a temporary copy.
 
         Args:
             names: The names of finished or diverged probes.

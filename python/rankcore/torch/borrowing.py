@@ -1,4 +1,16 @@
-"""Running a user's model in eval mode, and giving it back as it was."""
+"""Running a user's model in eval mode, and giving it back as it was.
+
+This holds for every call that evaluates a model, also after an error.
+
+- Training flags, the device and gradients are restored.
+- Weights, buffers and the modules' other attributes are restored in place. Those include caches, counters, containers,
+  `torch.Generator`s and objects that hold a tensor.
+- The observers of a quantisation-aware model are off during the call, unless the quantisation is dynamic.
+
+The model's tensors are copied to host memory for the length of the call, smallest first, up to a quarter of the free
+memory. Writes into a tensor beyond that, into a sparse tensor or a numpy array, and state outside the model are not
+undone.
+"""
 
 import warnings
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,10 @@
-"""Calling a model on a batch, where the user has given no `forward`."""
+"""Calling a model on a batch, where the user has given no `forward`.
+
+Of a dict, the model gets each tensor that its own `forward` names, and the targets are under "labels", "label" or
+"label_ids". Sequences run in pieces of like length, of up to 512 tokens on a CPU and 8,192 on an accelerator. A causal
+model's labels are by default its `input_ids`. The named losses shift them as transformers does, and a callable loss
+gets them unshifted.
+"""
 
 import inspect
 from collections.abc import Iterator, Mapping

@@ -28,6 +28,10 @@ KEPT_BYTES = 1 << 28
 class CandidateLosses(CachingLosses[A]):
     """The `losses` that `search_on_coreset` takes, for candidates that are PyTorch models.
 
+    If `model_of` trains the model, cache its result. During a search this keeps up to 256 MiB of paths from
+    `Supernet.fused`. It keeps decoded examples too, if they are tensors of one shape and all fit in a quarter of the
+    free memory.
+
     Args:
         model_of: A function from an architecture to its model. It runs with the global generators seeded from the
             architecture, since a promising candidate is built for each call and has to be the same model.

@@ -57,6 +57,31 @@ def collect_losses(
     The models are left as they were. A probe with a NaN or infinite loss is named in a warning, and its whole
     column is NaN.
 
+    Each model runs in eval mode without gradients, and gets its own copy of a batch, which it may change in place. A
+    factory is called when its turn comes, with the global generators seeded from `seed` and its name. The seed fixes an
+    example's augmentation whatever the batch size and workers, if that draws from the global generators of PyTorch,
+    numpy or Python. Those get their state back. A probe's training seeds are in memory together.
+
+    An iterator that reuses a module, a factory that reloads a network still in use (pass `memory=0`), a lazy module
+    without weights, and a `collate_fn` that drops or reorders examples are refused. Batch norm without running
+    statistics gives a warning, since its losses depend on the batch.
+
+    Indexing, copying and pickling keep the result's `loss_kind`, `probe_names` and `example_digests`, and arithmetic
+    drops them. `np.hstack`, `np.column_stack` and `np.concatenate` keep a kind and digests that all parts share, and
+    names that stay distinct. The default kind of a lambda includes a hash of its code.
+
+    Reopening a store refuses these changes:
+
+    - Another model under a stored name is known by a hash of its `repr`, its state dict and `autocast`.
+    - Other code in `forward`, the loss or a model is known by running each stored probe of the call on the first batch.
+      It must match within 0.5% of the loss plus the batch's mean loss, or 5% in half precision. Of 0/1 errors, 2% may
+      flip, or one in a batch of 8 to 49. So include a stored probe in a call, to check a further probe's `forward`.
+    - Other data are known by the digest of every example, for which the whole dataset is read once.
+    - Another loss is known by its kind, and by a callable's code and plain settings unless `loss_kind` is given.
+
+    No finished row is rewritten. A call that raises an error before its first row leaves the store as usable as it was,
+    and one that omits unfinished probes drops them with a warning.
+
     Args:
         models: A list, or a mapping from names, of modules, factories without arguments, checkpoint files or
             `save_pretrained` folders. A nested list holds the training seeds of one probe, whose losses are averaged.

@@ -36,6 +36,16 @@ class EvaluatorOptions(TypedDict, total=False):
 class Evaluator:
     """Decodes a coreset's examples once, keeps them on the device, and scores each model that it is called on.
 
+    A dataset of another length is refused, and so is one whose `ids` differ from the coreset's `example_ids`. Without
+    ids on both sides, the subset's examples are compared with the digests that the coreset got from `collect_losses`.
+    An example's single numbers count as its labels, and all else as its input.
+
+    - Other labels, as after a shuffle, are refused. So are other inputs without labels that tell them apart.
+    - The same labels are refused if their inputs turn up in other rows. For a subset of m out of n examples, about 20 n
+      / m random rows are searched.
+    - The same labels with other inputs, as after other preprocessing or with another `seed` for augmentation, are
+      scored with a warning, since other examples with the very same labels would look alike.
+
     Args:
         dataset: The full set from which the coreset was selected, as a map-style Dataset or a DataLoader.
         coreset: The result of `rankcore.select` or `rankcore.load`.

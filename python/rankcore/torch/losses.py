@@ -1,4 +1,8 @@
-"""The losses that have names, for classes, for a single logit, and for sequences of tokens."""
+"""The losses that have names, for classes, for a single logit, and for sequences of tokens.
+
+Cross-entropy also takes probabilities as targets. A single logit is that of class 1, before any sigmoid, and its
+targets must be 0 or 1. A sequence's loss is the mean over its tokens whose label is not -100, or 0 if it has none.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any

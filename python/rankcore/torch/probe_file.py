@@ -1,4 +1,14 @@
-"""The work of `rankcore probe`: trained probes' losses, in a file that says what each row and column is."""
+"""The work of `rankcore probe`: trained probes' losses, in a file that says what each row and column is.
+
+The .npz file has these keys. A probe that diverged is left out of it.
+
+- `losses` is shaped (examples, probes), and `loss_kind` says what they are.
+- `example_ids` holds each row's file, or its file and position. `select` copies the chosen ones into the coreset.
+- `labels` holds each row's label, and `classes` each label's name.
+- `probe_names` holds each column's architecture, which the space's `parse` reads, and `costs` its multiply-adds.
+
+Row i is item i of `open_dataset(...).evaluation`, given the same data options and seed.
+"""
 
 import warnings
 from collections.abc import Iterator, Mapping

@@ -36,6 +36,9 @@ TIE_STANDARD_ERRORS = 2.0
 class Probes(Generic[A]):
     """The result of `train_probes`.
 
+    Where the probes were trained with a `train_loss`, `model(column)[:2]` leaves out its class scores, and so gives the
+    embeddings.
+
     Attributes:
         losses: The array for `select`, shaped (examples, probes).
         architectures: The architecture of each column.
@@ -76,6 +79,18 @@ def train_probes(
     """Train `count` architectures of `space`, one at a time, and collect their losses at the fidelity's resolution.
 
     A supernet is trained once, and its paths are the probes. A probe that diverges gets a column of NaN and a warning.
+
+    All probes share one training seed. Two neighbours in the ranking count as near-tied if their margin is within two
+    standard errors over the examples. For a supernet, each further tie seed trains one more supernet.
+
+    With `out`, only a training that was cut short starts again. A larger `count` is refused with `tie_seeds`, since
+    further probes would change which ones are tied. Another space, training set, fidelity, training loss, seed,
+    `balance_classes` or `tie_seeds` is refused too. With a callable `loss`, finished probes are loaded and checked on
+    one batch. Beside the loss store's own files, the folder holds these:
+
+    - `recipe.json` has hashes of those settings. A folder that has probes but lacks this file is refused.
+    - `weights/` has each trained network. Deleting it loses no finished probe's losses.
+    - `runs/` is, with `tie_seeds`, a store with a column for each training.
 
     Args:
         space: The search space from which the probes are drawn.

@@ -72,6 +72,13 @@ def race(
     The models are left as they were. One that cannot be loaded, raises an error or gives NaN is reported, and the rest
     go on.
 
+    For "error" and the top-k errors, `loss_range` is (0, 1), so a clear winner needs no full evaluation. `call_cost` is
+    estimated from the size of an example, and is four times as high if models must be built or loaded. Pass your own
+    for a slow factory. A factory must give the same model whenever it is called.
+
+    A journal refuses another `forward` or `autocast` too, and a model whose losses on 16 examples have changed is
+    evaluated anew. These checks read the dataset and load each model once.
+
     Args:
         models: A list, or a mapping from names, of modules, factories without arguments, checkpoint files or
             `save_pretrained` folders. A nested list holds training seeds, whose losses are averaged.

@@ -80,6 +80,9 @@ class Supernet(nn.Module):
     def fused(self, arch: SinglePath, images: Tensor) -> nn.Module:
         """Make the function of `subnet` with each batch norm folded into its convolution, which is quicker.
 
+        On the CPU, paths that begin alike share the calibration of that beginning, for which a supernet keeps up to 160
+        MiB.
+
         Args:
             arch: The path.
             images: The training images to measure on. They form one batch, where `subnet` takes 256 at a time.

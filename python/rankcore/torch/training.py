@@ -30,6 +30,9 @@ GRADIENT_NORM = 5.0
 class Fidelity:
     """How much training a model gets. Give `steps` or `epochs`; with neither, it is one epoch.
 
+    The augmentation never mirrors an image, which would change a digit's or a letter's class. If you want mirroring,
+    put it in the dataset.
+
     Args:
         steps: The number of optimizer steps.
         epochs: The number of passes over the fraction of the data that is in use.
@@ -88,6 +91,13 @@ def train(
     progress: bool | None = False,
 ) -> M:
     """Train a model in place by AdamW, with a warm-up and a cosine decay.
+
+    The learning rate peaks at 0.005 after the first tenth of the steps. The weight decay is 0.01, and gradients are
+    clipped to norm 5. Every batch is full, and examples are decoded in the calling process.
+
+    The seed does not cover the model's initial weights, so build it inside `with seeded(seed):`. Results repeat exactly
+    on one CPU with one number of threads, while on a GPU they need not. To evaluate the model at the fidelity's
+    resolution, put a `Resize` before it.
 
     Args:
         model: The network to train.

@@ -50,6 +50,21 @@ def search_on_coreset(
     The strategy's candidates enter a race. Each is evaluated on a growing random sample of its own, for as long as it
     may be the best, and never twice on one example. The winner is evaluated on all examples.
 
+    1. The first `probes` candidates are evaluated on all examples.
+    2. The strategy proposes a generation, which has an eighth as many candidates as there have been, and at least four
+       or one for each core of a cluster. "random" proposes all at once.
+    3. They join the race, which goes on until it is decided or has spent `size` examples for each candidate so far. The
+       strategy is told their estimates, and proposes the next generation.
+    4. After the last one, the race may spend as much as eight more full evaluations.
+
+    There may be up to a million candidates. One that raises an error or gives a loss that is not finite is a failure,
+    of which the search warns at its end. It stops if its first ten full evaluations, or its first ten on a coreset,
+    fail alike.
+
+    A call that resumes repeats the evaluation that was cut short, and those that failed. It may raise `queries`, or
+    change `size`, `probes` and the terms of the race, and the stored losses still serve. Other settings are refused,
+    and so is data of another length.
+
     Args:
         space: The architectures to search.
         losses: `losses(arch, coreset)` gives a loss for each of `coreset.indices`, or with None for every example.

@@ -1,4 +1,8 @@
-"""What a search on coresets keeps for resuming: the journals of its strategy and of its losses."""
+"""What a search on coresets keeps for resuming: the journals of its strategy and of its losses.
+
+In version 2 of the folder, `search.jsonl` is the journal of a `Search`, and `losses.jsonl` holds every loss as a race's
+journal does.
+"""
 
 from pathlib import Path
 from typing import Any, Self

@@ -1,6 +1,10 @@
 """Reading a folder of version 1, whose search went through rounds of fixed stages.
 
 It holds every candidate's score, but losses on single examples only for the probes and finalists.
+
+Such a folder goes on in place, and its candidates and full evaluations carry over. Those that lost in a finished round
+keep their scores and stay out of the race, so the outcome is not `decided`. Those of an unfinished round are raced
+afresh.
 """
 
 import contextlib

@@ -1,4 +1,9 @@
-"""Numbers that describe an architecture without training it, in groups of like meaning."""
+"""Numbers that describe an architecture without training it, in groups of like meaning.
+
+Every space gives its `encode`, and a user's own space gives nothing else. A cell also has counts of its operations, of
+joined pairs of them and of paths, its path lengths and degrees, and on NAS-Bench-101 a rough size. The other built-in
+spaces have their parameters and multiply-adds, and counts of blocks or each stage's depth, width and kernel.
+"""
 
 import functools
 import math

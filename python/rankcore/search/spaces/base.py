@@ -27,6 +27,11 @@ class Space(ABC, Generic[A]):
     """A set of architectures, which are immutable values whose `str` is what `parse` reads.
 
     A search needs `sample`, `mutate`, `validate`, `parse` and `encode`. Training probes also needs `build` and `cost`.
+
+    A journal tells spaces apart by their `repr`, so put a space's settings in it.
+
+    In the built-in spaces, `build` gives a `Sequential` that takes any resolution from 8 x 8 and ends in a `Linear`,
+    and `cost` counts the multiply-adds of convolutions and linear layers.
     """
 
     @abstractmethod

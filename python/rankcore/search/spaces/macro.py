@@ -68,6 +68,13 @@ class MacroNet:
 class MacroSpace(ChoiceSpace[MacroNet]):
     """ResNet- and MobileNet-like networks, with a depth, a width and a kernel for each stage.
 
+    An architecture's text, such as "residual-relu-max-mean-d1w8k3-d2w16k5-d1w48k3", gives its block, activation,
+    reduction and head, and then each stage's depth, width and kernel. A searched cell follows after a colon.
+
+    A "plain" block is one convolution, "residual" is ResNet's basic block, and "inverted" is MobileNetV2's inverted
+    residual. The head "mean" takes the global mean, "grid" takes a 2 x 2 grid of means, and "mlp" adds a hidden layer
+    to that grid.
+
     Args:
         stages: How many stages there are. Each after the first halves the resolution.
         depths: The choices of a stage's number of blocks.

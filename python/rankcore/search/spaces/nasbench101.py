@@ -148,6 +148,13 @@ def _cell_layer(cell: Cell101, inputs: int, outputs: int) -> Layer:
 class NasBench101Space(ChoiceSpace[Cell101]):
     """The cells of NAS-Bench-101, in a network of three stages. A cell's key is the benchmark's own hash.
 
+    A cell's text, such as `conv3x3-bn-relu,maxpool3x3|0-1,0-2,1-3,2-3`, lists the inner vertices' operations and then
+    the edges. Vertices that lie on no path from input to output are pruned before a cell is built, hashed or checked
+    against the limit of 9 edges, but `encode` keeps them.
+
+    Sampling is uniform over valid matrices, and not over distinct cells. So under 1% of the draws keep five operations,
+    which 85% of the benchmark's cells have.
+
     Args:
         width: The first stage's channels. The benchmark has 128.
         cells: How many cells each stage has. The benchmark has 3.

@@ -104,6 +104,12 @@ def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> Lay
 class NasBench201Space(ChoiceSpace[Cell201]):
     """The cells of NAS-Bench-201, in a network of three stages.
 
+    A cell's text is the benchmark's own, such as
+    `|nor_conv_3x3~0|+|none~0|skip_connect~1|+|none~0|none~1|nor_conv_1x1~2|`.
+
+    All 15,625 cells are valid, as in the benchmark. Keys follow its 6,466 isomorphism classes, which keep some cells
+    apart that differ only in dead edges. Dead edges are built and counted in the cost, as they are there.
+
     Args:
         width: The first stage's channels. The benchmark has 16.
         cells: How many cells each stage has. The benchmark has 5.

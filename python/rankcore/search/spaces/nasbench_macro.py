@@ -40,6 +40,10 @@ class BlockChain:
 class NasBenchMacroSpace(ChoiceSpace[BlockChain]):
     """The chains of NAS-Bench-Macro. Each stage's first layer halves the resolution and doubles the channels.
 
+    A chain, such as "22212220", has a digit for each of eight layers, in stages of 2, 3 and 3. The digit 0 is the
+    identity, 1 is an inverted residual with kernel 3 and expansion 3, and 2 is one with kernel 5 and expansion 6. After
+    a stage's first layer the identities' places do not matter, so the 6,561 chains have 3,969 keys.
+
     Args:
         width: The stem's channels. The benchmark has 32.
     """

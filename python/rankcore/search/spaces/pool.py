@@ -25,6 +25,8 @@ def sample_distinct(
 ) -> list[A]:
     """Draw architectures that can learn, and of which no two are isomorphic.
 
+    With `diverse`, one of every eight draws is kept.
+
     Args:
         space: The space to draw from.
         count: How many to draw. A larger count only appends to the list.

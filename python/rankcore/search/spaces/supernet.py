@@ -28,6 +28,10 @@ class SinglePath:
 class SupernetSpace(ChoiceSpace[SinglePath]):
     """A chain of slots with a choice of block in each, whose paths can share their weights.
 
+    Each stage has one fixed convolution and `depth` slots. A path's text, such as "e3k5-skip-e1k3-e3k3-skip-e1k5",
+    names each slot's choice. Each slot has weights of its own, so every path has its own key. `build` gives a
+    stand-alone network, and `rankcore.torch.Supernet` one whose paths share their weights.
+
     Args:
         width: The first stage's channels.
         stages: How many stages there are. Each after the first halves the resolution and doubles the channels.

@@ -1,4 +1,20 @@
-"""The default strategy: local moves, chosen by a Gaussian process on the architectures' structure."""
+"""The default strategy: local moves, chosen by a Gaussian process on the architectures' structure.
+
+After the first random results, each proposal takes three steps.
+
+1. Fit a Gaussian process (Matern 5/2) to the results' ranks, mapped to normal quantiles. Each group of features and
+   each feature has a relevance, which is fitted again whenever the results have grown by 15%.
+2. Gather the neighbours of the four best results and of two others, and four random draws. Neighbours differ in one
+   gene, or on NAS-Bench-101 in one end of an edge. A space without genes, or with over 128 such changes, uses `mutate`.
+3. Twice, add the neighbours of the two candidates with the highest expected improvement. Propose the highest.
+
+A pending trial lowers the uncertainty around it, which spreads a batch. Past 192 results, the process keeps the best 96
+and an even spread of the rest, so that its fits take no longer.
+
+From 200 results on, one ranking of candidates serves until the results have grown by 10%, with more parents and draws
+for a larger batch. It depends only on the results at the batch's start, so a resumed search makes the same proposals. A
+Pareto search keeps one trade-off for a batch.
+"""
 
 import collections
 import itertools

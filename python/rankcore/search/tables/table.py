@@ -131,6 +131,8 @@ class Table(Generic[A]):
     def cost(self, measure: str) -> Callable[[A], float]:
         """Make a cost for `Objective`. What the table lacks is counted on the published network.
 
+        For a few cells, NAS-Bench-201 lists fewer parameters than that network has.
+
         Args:
             measure: "macs", "parameters" or "latency", which is in milliseconds.
 

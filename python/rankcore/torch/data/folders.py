@@ -24,6 +24,15 @@ _TRAIN_WORDS, _TEST_WORDS = ("train", "training"), ("val", "valid", "validation"
 class ImageFiles(Dataset[tuple[Tensor, int]]):
     """A dataset of image files, each decoded on demand to the RGB square at its centre.
 
+    It reads JPEG, PNG, BMP, GIF, PGM, PPM, TIFF and WebP. A damaged image is named when it is first read. An image is
+    turned upright, laid on white if it is transparent, made RGB, cut to its central square and resized. One whose EXIF
+    orientation cannot be read stays as it is stored.
+
+    In a 16-bit image, 65,535 is white. Float and 32-bit formats do not say which value is white, so each such image is
+    judged by its brightest pixel, once any negative values have been shifted up to 0. White is 1 if that pixel is at
+    most 1, 255 if it is from 16 to 255, 65,535 if it is from 4,096 to 65,535, and otherwise the pixel itself. For one
+    scale across such images, write a `Dataset` of your own.
+
     Args:
         root: The folder that the paths start from.
         files: The path of each image.

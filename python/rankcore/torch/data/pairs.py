@@ -41,6 +41,11 @@ class Pairs:
 def read_pairs(path: str | os.PathLike[str], root: str | os.PathLike[str], *, resolution: int | None = None) -> Pairs:
     """Read a list of pairs in the format of LFW.
 
+    The file is UTF-8, with tabs or spaces between its fields. Its first line has the number of folds and the number of
+    matched pairs in each, as in "10 300". A file without folds has only one number there. Each fold lists its matched
+    pairs, as in "NAME 1 2", and then as many mismatched ones, as in "NAME 1 OTHER 2". Faces are not detected or
+    aligned.
+
     Args:
         path: The file, such as pairs.txt. One without folds, such as pairsDevTest.txt, is dealt into ten.
         root: The folder of the images, which are NAME/NAME_0001.jpg and so on, with any image suffix.

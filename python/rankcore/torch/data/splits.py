@@ -50,6 +50,29 @@ def open_dataset(
 ) -> Splits:
     """Open a folder of IDX files, of CIFAR's binary files or of class folders; by default, scikit-learn's digits.
 
+    Nothing is downloaded or unpickled. The digits have ids such as "digits:12". A folder may hold one of these formats,
+    of which the first three become `TensorDataset`s:
+
+    - IDX files, plain or gzipped, such as `train-images-idx3-ubyte` and `train-labels-idx1-ubyte`. The test files start
+      with `t10k-` or `test-`.
+    - The binary version of CIFAR-10, from `data_batch_1.bin` to `data_batch_5.bin`, with `test_batch.bin`.
+    - The binary version of CIFAR-100, `train.bin` with `test.bin`. Its fine labels are used.
+    - A folder of images for each class.
+    - `train/` with a folder for each class. The test images are in the first of `val/`, `valid/`, `validation/` and
+      `test/` that exists.
+
+    A class is named by its folder, by CIFAR's file of names, or else by its number. Classes and files are sorted by
+    name. Hidden files, files without an image suffix and empty classes are skipped. `ImageFiles` says how images are
+    decoded.
+
+    The folders of splits may have any case and further words, as `Train/` and `seg_train/` do. Parts with distinct
+    classes, such as `train.X1/` and `train.X2/`, are joined, and loose images beside their class folders are skipped. A
+    split with a list such as Tiny-ImageNet's `val/val_annotations.txt` takes its classes from that list. Any other
+    split without class folders is refused.
+
+    For the published split, pass `with_test=True` and `eval_fraction=0`. A class that `classes` names is refused if it
+    has fewer images than `min_per_class`.
+
     Args:
         path: The folder.
         classes: The names of the classes to keep, or how many to draw. Labels are numbered anew from 0.

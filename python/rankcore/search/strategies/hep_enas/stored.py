@@ -1,4 +1,8 @@
-"""The cache of pretrained autoencoders: safetensors files that carry a version and a checksum."""
+"""The cache of pretrained autoencoders: safetensors files that carry a version and a checksum.
+
+They are under `autoencoders` in the cache folder. A file's name is a hash of the format's version, the options and 256
+draws from the space. A file that is damaged or of another version is rebuilt.
+"""
 
 import hashlib
 import warnings

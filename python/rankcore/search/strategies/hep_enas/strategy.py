@@ -28,6 +28,18 @@ INITIAL_TRIES = 20
 class HepEnas(Strategy):
     """Runs CMA-ES in an autoencoder's latent space, and evaluates what a predictor likes best.
 
+    For fewer than 100 queries, lower `initial`. The latent space may have from 2 to 256 dimensions. A search that
+    resumes repeats the predictor's fits, but no evaluation. The package's docstring lists what the paper leaves open.
+
+    `details()` reports three shares that describe the autoencoder:
+
+    - `reconstruction_accuracy` is the share of held-out architectures that come back whole from their posterior mean.
+      If it is poor in a space of your own, raise `pretraining_steps`. A space of under ten architectures holds none
+      out.
+    - `validity` is the share of 1,000 draws from the prior that decode to a valid architecture. It is 1 by construction
+      on NAS-Bench-201 and in a space without genes. On NAS-Bench-101 it counts cells after the cut to nine edges.
+    - `uniqueness` is the share of the valid draws that are not isomorphic to an earlier one.
+
     Args:
         latent: The dimensions of the latent space.
         encodings: What the predictor reads: "vae", "flow" or "both".
