@@ -1,4 +1,4 @@
-"""Running on Ray; docs/ray.md explains it. Ray is imported on first use."""
+"""Running on Ray; docs/scale.md explains it. Ray is imported on first use."""
 
 import re
 

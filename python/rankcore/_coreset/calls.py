@@ -1,4 +1,4 @@
-"""Which differences between candidates a subset can vouch for. docs/compare.md explains the test."""
+"""Which differences between candidates a subset can vouch for. `estimation` has the equations of the test."""
 
 import math
 from typing import Any, Literal

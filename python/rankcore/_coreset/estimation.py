@@ -1,4 +1,28 @@
-"""Estimates of full means and their errors, from a sample's chances alone. docs/compare.md has the equations."""
+"""Estimates of full means and their errors, from a sample's chances alone.
+
+Of n rows, m were chosen, each with its chance p. The nearly unbiased estimate U has the weights w = 1 / (n p),
+calibrated so that the covariates have their known means. Calls and intervals use U, of one model's losses or of two
+models' differences. With the residuals e and leverages h of the calibration's fit, and sums over the chosen rows:
+
+    B     = b max(sqrt(1 - p) / (n p))
+    s^2   = sum((1 - p) w^2 e^2 / (1 - h)) + 2/3 B^2
+    k     = max(0, +-sum((1 - p) max(0, 1 - 2p) w^3 e^3 / (1 - h))) + 2/3 B^3
+    reach = z s + (2 z^2 + 1) k / (6 s^2)
+
+The sign in k is that of the interval's side, and z is 1.96 at 95%. The bad loss b is the probes', or a model's own
+where that is larger. So B is one bad loss on the heaviest row, and it is never less than in a uniform sample. With the
+terms in B, the reach is at least 3 B, and damage that large goes wholly unseen one time in twenty. The term in k allows
+for the skew of rare, large differences. An interval is then stretched to hold the score, and cut to the range of the
+probes' and the model's losses.
+
+The leaning estimate L weighs each row by its lean over its chance, and is put on the full set's scale by a fit to the
+probes. The fit's scale is raised to the power 0.8, since unseen models' margins are stretched less. A score is L,
+clipped to the range of the model's own losses, and to within r of U:
+
+    r^2 = max(1.2^2 V0 - V, (60 / m)^4 V0)
+
+V is the variance of U, and V0 is that of a uniform sample's mean. Both are estimated from the model's own losses.
+"""
 
 import math
 from dataclasses import dataclass

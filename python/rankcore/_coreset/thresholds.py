@@ -1,4 +1,4 @@
-"""How clear a difference must be for `rank` to call it. docs/compare.md explains both bars."""
+"""How clear a difference must be for `rank` to call it."""
 
 import math
 from statistics import NormalDist

@@ -1,4 +1,8 @@
-"""Setting aside probes that diverged. One huge loss would otherwise outweigh every margin that matters."""
+"""Setting aside probes that diverged. One huge loss would otherwise outweigh every margin that matters.
+
+Where the largest loss is over 50 times those in a sample, a further pass finds the probes whose largest loss is over 20
+times the median probe's.
+"""
 
 import functools
 import math

@@ -1,4 +1,9 @@
-"""An array that is never in memory as a whole, with as much of numpy's interface as input checks and methods use."""
+"""An array that is never in memory as a whole, with as much of numpy's interface as input checks and methods use.
+
+The default method holds up to two pieces of 64 MiB, its pool, and up to 128 MiB of the pool's rows, which it puts aside
+during the pass. `top-loss`, `top-variance` and the one-pass optimizers also make two sequential passes. `uniform`,
+`herding` and `gradient-matching` make one, and then fetch rows. `stratified` holds all labels in memory.
+"""
 
 import dataclasses
 import functools

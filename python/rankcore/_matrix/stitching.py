@@ -1,4 +1,9 @@
-"""Cutting a stream of rows where the kernels' blocks begin, so that shards of any length give the same sums."""
+"""Cutting a stream of rows where the kernels' blocks begin, so that shards of any length give the same sums.
+
+The kernels sum fixed blocks of 4,096 rows, and the blocks' sums are added in order. Histograms hold integers, and a
+row's random draw is a hash of the seed and its number in the whole matrix. Only beyond about 8 billion rows may
+histograms differ in their last bit between cuts.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass

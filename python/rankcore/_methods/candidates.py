@@ -2,6 +2,9 @@
 
 A loop reads all of its candidates at every pick. So that time grows only in proportion to the size, a large default
 pool is cut into parts. Each gives its share of the picks, and goes on from the picks of the parts before it.
+
+The pool is a leverage sample for `dpp`, and otherwise a uniform one. It takes 8 bytes a cell. By default it is as large
+as the limits on rows, cells and work below allow, but holds at least twice the size.
 """
 
 import itertools

@@ -1,7 +1,13 @@
-"""A determinantal point process of fixed size; docs/solvers.md explains it.
+"""A determinantal point process of fixed size.
 
 A subset with centred rows X has probability in proportion to det(I + XX'/ridge). Unlike det(XX'), that stays above 0
 when the subset outgrows the rank, and it equals a determinant of only probes x probes.
+
+The mode "map" adds, at each step, the row of a leverage-weighted pool that most raises the determinant, and gives equal
+weights. The mode "sample" is an exact draw from all rows: a set of principal axes, then one row for each by a
+projection DPP, then the rest uniformly. Its weights are the inverse chances given the axes. With `weighted=False` the
+draw is the same, so its plain mean leans toward disputed rows. Both take time for the rows times the square of the
+probes.
 """
 
 import math

@@ -13,7 +13,10 @@ from rankcore._methods.candidates import CandidatePool
 
 @dataclass
 class GradientMatching(Method):
-    """A baseline from training coresets: a subset whose mean gradient is the full set's. Losses only calibrate it."""
+    """A baseline from training coresets: a subset whose mean gradient is the full set's. Losses only calibrate it.
+
+    It runs matching pursuit with a ridge, or herding with `weighted=False`.
+    """
 
     gradients: Any = None
     pool: int | None = None

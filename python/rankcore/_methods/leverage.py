@@ -1,4 +1,10 @@
-"""Sampling by leverage scores; docs/solvers.md explains it."""
+"""Sampling by leverage scores.
+
+One pass sums the Gram matrix of the probes, and a second gives every row's score. Directions with under 1e-11 of the
+largest eigenvalue count as rounding. The draw is a Pareto sample, which has no repeats, and meets the chances closely
+but not exactly. With `weighted=False` it is a proportional sample from strata of leverage. Scores and draw take under
+20 bytes a row, and time for the rows times the square of the probes.
+"""
 
 import math
 

@@ -97,7 +97,8 @@ class GainTracker:
 
         Args:
             candidates: Row numbers, a mask or a coreset. By default, every row is a candidate.
-            exact: With False, all objectives but `absolute` give slightly high bounds, several times faster.
+            exact: With False, all objectives but `absolute` give slightly high bounds, several times faster. Those
+                of `split` and `aligned` are within 0.2% for float32 or narrower input.
 
         Returns:
             One gain for each candidate, which is 0 for a row in the subset.

@@ -114,13 +114,41 @@ def select(
         backend: "reference" runs the slow, readable twin of the native kernels.
         cluster: Read shards where they lie, on Ray: "local", "auto" or the address of a cluster's head.
         progress: Whether to show a bar. By default it shows on a terminal, after a second.
-        **options: The method's own options. One that the method does not use is an error.
+        **options: The method's own options, which are listed below. One that the method does not use is an error.
 
     Returns:
         The chosen rows with their weights. Its `score` estimates a model's mean over all examples from those rows.
 
     Raises:
         ValueError: If the losses or an option cannot be used. The message names the cause and the mend.
+
+    Options of greedy:
+        - `objective`: "split", "aligned", "hinge" or "absolute". It adds up a term for each pair of probes, and an
+          example's vote for a pair is the difference between their losses.
+        - `concave`: "sqrt" is `sqrt(u + eta)`, "log" is `log1p(u / unit)`, and "cap" is `min(u, cap)`. It may also be a
+          `numba.cfunc("float64(float64)")`, or a function that numba compiles. With an `objective`, the default is
+          "sqrt". A function that is visibly not rising and concave needs the "naive" or "stochastic" optimizer.
+        - `eta`, `unit`, `cap`, and the `gamma` of "hinge": these are in the units of the losses. By default they are 0,
+          1, `size` and 0.3 times the mean absolute vote.
+        - `pairs`: "all", a list of `(i, j)`, or a number, which takes that many pairs with the smallest margins. A
+          pair's margin is the difference between its mean losses.
+        - `pair_weights`: "uniform", "near-tie", or a number for each pair, with all pairs in the order of
+          `numpy.triu_indices`. "near-tie" is `t / (t + abs(margin))`, where `t` is the tenth percentile of the nonzero
+          margins.
+        - `pilot`: Take the margins from a random sample of this many rows.
+        - `rank`: In place of pairs, rows vote along this many principal directions of the centred losses.
+        - `initial`: Row numbers or a coreset to start from. They come first in the result, and count toward `size`.
+        - `optimizer`: "lazy", "naive", "stochastic", "sieve" or "threshold".
+        - `epsilon`: "stochastic" draws `log(1 / epsilon) * examples / size` rows for each pick, with 0.01 by default.
+          The thresholds of "sieve" lie a factor of `1 + epsilon` apart, with 0.05 by default.
+        - `threshold`: The gain that a row must exceed. By default it is the last greedy gain among the first
+          `max(4096, 4 * size)` rows.
+
+    Options of the other methods:
+        - `pool`: How many rows "quadrature", "dpp", "herding" or "gradient-matching" picks from.
+        - `mode`: For "dpp", "map" picks greedily and is the default, and "sample" draws at random.
+        - `ridge`: For "dpp", from 0.001 to 1,000, and by default 1. A smaller value favours diversity more.
+        - `gradients`: For "gradient-matching", a row of at most 1,024 numbers for each example.
 
     Example:
         >>> import numpy as np

@@ -33,19 +33,23 @@ NOT_FOR_STREAMS |= {"tasks", "aggregate", "example_weights", "costs", "budget", 
 class StreamingSelector:
     """Selects `size` rows in one pass, in memory that does not grow with the stream.
 
-    How the stream is cut into chunks does not change the picks.
+    How the stream is cut into chunks does not change the picks. Memory grows with `size / epsilon`. The selector can be
+    pickled, unless it has a compiled function.
+
+    The result keeps the chosen rows' ids if every chunk has ids. An id is refused if it stands twice in a chunk or in
+    the result, or repeats one of the stream's first 4,096.
 
     Args:
         size: How many examples to pick.
         optimizer: "sieve" tries many thresholds on a row's gain at once; "threshold" keeps one subset.
         epsilon: The spacing of the sieve's thresholds. A smaller one takes more time and memory.
-        threshold: For "threshold", a fixed gain that a row must reach.
+        threshold: For "threshold", a fixed gain that a row must exceed.
         higher_is_better: The values' direction, as for `select`. By default it follows the first chunk's names.
         seed: The same stream and seed give the same coreset.
         threads: By default OMP_NUM_THREADS, or else one for each core that the process may use.
         backend: "reference" runs the slow, readable twin of the native kernels.
         **objective: The objective's options, as for `select` with `method="greedy"`. The first `pilot` rows set the
-            margins and the scale of the votes, so they should be typical.
+            margins and the scale of the votes, so they should be typical. By default they are `max(4096, 4 * size)`.
 
     Attributes:
         size: How many examples are picked.

@@ -1,4 +1,8 @@
-"""Writing a file so that it holds either its old content or all of the new."""
+"""Writing a file so that it holds either its old content or all of the new.
+
+The content goes to a draft beside the target, which is synced and renamed. Of two writers both succeed, and the later
+one's file stands. A full disk raises an `OSError` that names the file, and leaves the old one.
+"""
 
 import contextlib
 import functools

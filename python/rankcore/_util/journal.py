@@ -1,4 +1,8 @@
-"""A journal: a line of JSON for the job's settings, and then one for each event. Each ends in its checksum."""
+"""A journal: a line of JSON for the job's settings, and then one for each event. Each ends in its checksum.
+
+A torn last line is dropped. Room for a result can be reserved before its evaluation starts, which a copy-on-write file
+system does not honour.
+"""
 
 import json
 from collections.abc import Mapping

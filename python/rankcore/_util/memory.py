@@ -1,4 +1,7 @@
-"""How much memory is free, and how much a selector takes. Both are None except on Linux."""
+"""How much memory is free, and how much a selector takes. Both are None except on Linux.
+
+Free memory is what Linux reports as available, or a control group's limit if that is less. `ulimit` is not counted.
+"""
 
 import contextlib
 import ctypes

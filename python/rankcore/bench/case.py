@@ -28,13 +28,15 @@ class Case:
         examples: The number of rows. Of a file, the first are used.
         probes: The number of columns. Of a file, the first are used.
         size: How many examples to pick.
-        threads: How many threads a selector may use.
+        threads: How many threads a selector may use. It also sets the variables of OpenMP, OpenBLAS, MKL and numba.
         data: "continuous" or "binary" for synthetic losses, "clusters" for points, "sets" for sparse 0/1 rows, or
             the path of a file.
         seed: The seed of the synthetic losses and of the selector.
         function: What the drop-in and its peers maximise: "feature-based" on the losses' votes, or on the rows
             themselves "facility-location", "graph-cut", "saturated-coverage", "sum-redundancy", "max-coverage",
-            "mixture" or "custom".
+            "mixture" (facility location plus 0.3 of graph cut) or "custom" (the square root as a Python function).
+            Other selectors run only with "feature-based". submodlib also has facility location, graph cut and maximum
+            coverage.
     """
 
     examples: int

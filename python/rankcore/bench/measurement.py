@@ -13,11 +13,13 @@ class Measurement:
     Attributes:
         selector: The selector's name, with its options.
         case: What it was timed on.
-        status: "skipped" is for a peer that is not installed, or whose input would not fit in memory.
+        status: "ok", "failed", "timeout" or "skipped". The last is for a selector that is not installed, lacks the
+            function, or whose input would not fit in memory.
         seconds: The time of the fastest run.
         setup_seconds: The time of submodlib's construction, which is not part of `seconds`.
         evaluations: How many marginal gains were computed.
-        peak_bytes: The peak resident memory of the first run, beyond the losses and the libraries. It needs Linux.
+        peak_bytes: The peak resident memory of the first run, beyond the losses and the libraries. It includes the
+            matrix of votes, but no child process or GPU. It needs Linux.
         objective: The value of `split` with the square root, over all pairs, on the chosen rows. For another
             function it is the sum of the gains that apricot or the drop-in reports.
         picked: How many rows were chosen.

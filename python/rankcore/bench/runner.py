@@ -23,6 +23,12 @@ TIME_LIMIT = 120.0
 def measure(selector: str, case: Case, *, repeats: int = REPEATS, time_limit: float = TIME_LIMIT) -> Measurement:
     """Time one selector in a fresh process.
 
+    A selector's options go to `select`, to the constructor of the drop-in or apricot, to submodlib's `maximize`, or to
+    your function as keywords. The peers' input is float64, and neither building it nor compiling is timed.
+
+    Your function is called as `function(losses, m, seed)`. `losses` is read-only, and what it prints is dropped. If it
+    calls `rankcore.select`, it must pass `threads` itself.
+
     Args:
         selector: A method of `select`, "greedy-split", "drop-in", "apricot", "submodlib", "module:function" or
             "file.py:function". Options follow the name, as in "greedy-split:optimizer=sieve,epsilon=0.1".

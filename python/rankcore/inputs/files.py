@@ -63,6 +63,9 @@ def read_losses(
     Blank lines are skipped, and so are columns with neither a name nor a value. A row of empty cells is skipped at the
     end of a file, or anywhere if the table has ids. Otherwise it is refused, since it may be an example.
 
+    In a folder of shards, other suffixes and names that begin with "." or "_" are ignored, and types are promoted as by
+    `numpy.concatenate`. A single Parquet file of more than 2^27 cells is read as a shard.
+
     In a folder, Parquet files without ids are shards if they are numbered, as "part-0" is, and otherwise one for each
     model. Logs of lm-evaluation-harness say whether higher is better. For Inspect it is, unless the scorer's name says
     otherwise.

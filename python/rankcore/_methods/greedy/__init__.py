@@ -1,4 +1,11 @@
-"""Greedy maximisation of a pairwise objective; docs/greedy.md explains it."""
+"""Greedy maximisation of a pairwise objective. `select` describes its options.
+
+Votes are formed in registers, so the matrix of all rows' votes never exists. Gains are screened in float32 with a sure
+error bound, and whatever could win is settled in float64. Equal rows, which are common with 0/1 losses, share one place
+in the heap. Mean votes and principal directions come from 4,096 evenly spaced rows.
+
+Places that a one-pass optimizer leaves open are filled greedily, from the other thresholds' rows and a random sample.
+"""
 
 import functools
 from dataclasses import dataclass

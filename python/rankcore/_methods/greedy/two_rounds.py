@@ -1,4 +1,8 @@
-"""Distributed greedy: each part picks a subset of the full size where it lies, and a second round picks from those."""
+"""Distributed greedy: each part picks a subset of the full size where it lies, and a second round picks from those.
+
+The best of all these subsets is the result. Margins and the scale of the votes come from the whole matrix. Parts are
+runs of shards or of their pieces. There are up to min(64, sqrt(rows / size)), or more where a part would pass 256 MiB.
+"""
 
 import functools
 import math

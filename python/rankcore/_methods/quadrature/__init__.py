@@ -1,4 +1,46 @@
-"""The default method: a balanced sample in which every row has a known chance. docs/methods.md has its equations."""
+"""The default method: a balanced sample in which every row has a known chance.
+
+These are its equations, for n rows, M probes and a subset of m. mean() is over all rows, and rel(x) is x / mean(x).
+`rankcore._coreset.estimation` has those of the estimates.
+
+**What the probes say of a row.**
+
+- Its difficulty d is the probes' mean loss, and its unsolved loss u is that of the best eighth of the probes.
+- Its disagreements q, h and a are the standard deviations over the best quarter, the better half and all probes.
+- Its trend is how steadily the loss rises from better to weaker probes. A negative trend suggests a wrong label.
+- Its factors are its coordinates on up to 24 principal directions of the centred losses, each shrunk by its share of
+  noise. Probes count for less the further they trail the best, and at most 128 are used.
+- Its residual variance r is what the factors leave of the probes' variance.
+
+The bad loss b is how far a typical bad loss lies above a good one: 1 for errors, and otherwise about the 98th
+percentile. The forecast v of an unseen model's variance on a row is in proportion to
+
+    0.8 rel(r) + 0.8 rel(h^2) + 1.2 u / b + 0.15
+
+Three slopes forecast how fast the row's loss falls as models get better: among the best probes, beyond them, and among
+all. They are fixed mixes of rel(u), rel(d), rel(q) and rel(a), and of their products with the trend.
+
+**The lean** l is how much more than its share each row counts. Subject to l >= l0, it minimises the error that the
+probes forecast for margins between unseen models:
+
+    |mean(l x) - mean(x)|^2  +  3 s^2 mean(l sqrt(v))^2 / m^1.5  +  s^2 mean((l - 1)^2) / N
+
+Here x holds the slopes, times the probes' range of skill, and the factors other than skill. s^2 is twice the mean
+residual variance, and 1/N = 1/n + 1/100,000. The first term is the bias that the probes can see, the second is sampling
+noise, and the third is the bias that they cannot see. So the lean is strong where a few rows follow skill with little
+noise, and weak where those rows also carry other factors. The floor l0 = 1 / (1 + N / (50 m)) makes it fade as m grows.
+The lean and the variance forecast count by (1 - 4 / M^2)^2, which is nothing for 2 probes and 88% for 8.
+
+**A row's chance** is in proportion to l sqrt(v), up to 1. Its odds are never below 0.55 times those in a uniform
+sample. That floor falls to 0.35 as m grows to 1,000, and rises to 0.75 as the probes fall from 15 to 8. Below 100 rows
+few pairs can be called anyway, so this floor and the lean's are eased by sqrt(m / 100), in favour of the order.
+
+**The draw** has two phases, and a row's chance is the product of its chances in each. One pass keeps a pool, in which
+rows where the probes disagree or fail are likelier, and the steps above read only the pool. Each row's draw is a hash
+of its number, so any split of the work gives the same coreset. The pass is repeated if a pilot of 8,192 rows misjudged
+the scale of the losses. The cube method (Deville and Tille, Biometrika, 2004) then draws exactly m rows of the pool. It
+balances them on difficulty and the factors, and spreads them along the rows' order.
+"""
 
 import math
 from collections.abc import Callable
