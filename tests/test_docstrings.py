@@ -102,7 +102,7 @@ def test_the_walk_reaches_every_kind_of_name():
         "rankcore.select",
         "rankcore.Coreset.score",
         "rankcore.metrics.spearman",
-        "rankcore.apricot.FeatureBasedSelection.transform",
+        "rankcore.apricot.BaseGraphSelection.transform",
         "rankcore.torch.Evaluator.__call__",
         "rankcore.torch.data.open_dataset",
         "rankcore.torch.faces.Verification.accuracy",
