@@ -1,6 +1,5 @@
-"""Each benchmark times rankcore beside a yardstick in the same run, and reports the ratio. None fails on a time."""
+"""Each benchmark times rankcore beside a baseline in the same run, and reports the ratio. None fails on a time."""
 
-import importlib.util
 import timeit
 
 import pytest
@@ -44,24 +43,3 @@ def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("ratios")
     for line in RATIOS:
         terminalreporter.line(line)
-
-
-def tool_beside(data_folder, name):
-    path = data_folder.parent / "tools" / f"{name}.py"
-    if not path.exists():
-        pytest.skip(f"{path} is missing")
-    spec = importlib.util.spec_from_file_location(name, path)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-@pytest.fixture(scope="session")
-def prototypes(data_folder):
-    """The numpy prototype of the default method."""
-    return tool_beside(data_folder, "prototypes")
-
-
-@pytest.fixture(scope="session")
-def yardstick(data_folder):
-    return tool_beside(data_folder, "score_quality")

@@ -1,4 +1,4 @@
-"""`RacePruner` beside Optuna's `WilcoxonPruner`, on the loss matrices in RANKCORE_DATA.
+"""`RacePruner` beside Optuna's `WilcoxonPruner`, on the loss matrices that held_out.py describes.
 
     python benchmarks/optuna_pruners.py [--studies 10] [NAME ...]
 
@@ -9,13 +9,12 @@ make it prune sooner, and err more.
 """
 
 import argparse
-import os
 import warnings
-from pathlib import Path
 
 import numpy as np
 import optuna
 
+from held_out import matrix_paths
 from rankcore.search.optuna_pruner import RacePruner
 
 TRIALS, ROWS = 30, 1000
@@ -53,10 +52,10 @@ def main():
     parser.add_argument("--studies", type=int, default=10)
     parser.add_argument("--rows", type=int, default=ROWS)
     parser.add_argument("--pruners", nargs="+", choices=PRUNERS, default=list(PRUNERS))
-    arguments, folder = parser.parse_args(), Path(os.environ["RANKCORE_DATA"])
+    arguments, paths = parser.parse_args(), matrix_paths()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-    names = arguments.names or sorted(path.stem for path in folder.glob("*.npz") if "losses" in np.load(path))
+    folder, names = paths[0].parent, arguments.names or [path.stem for path in paths]
     print("Each cell has the share of a full sweep's evaluations, and how often the best was found.\n")
     print(f"{'':24}", *(f"{name:>14}" for name in arguments.pruners))
     table = []

@@ -1,14 +1,26 @@
-"""Prints the worth of each method as a Markdown table, by the yardstick that lies beside RANKCORE_DATA."""
+"""Prints the worth of selectors on held-out models, as a Markdown table.
+
+held_out.py defines worth, the regimes and the matrices. Each figure is a geometric mean over the sizes: 100, 300, 1,000
+and 3,000 rows, or 30, 100 and 300 where a matrix has under 10,000. The worst case is the lowest worth on one matrix in
+one regime. Such a figure strays by about 15% at 24 splits of the models, and by 7% at 96.
+"""
 
 import argparse
-import os
-import sys
 from pathlib import Path
 
 import numpy as np
 
-import rankcore
-from rankcore.bench.selector import parse
+from held_out import (
+    MOST_PROBES,
+    REGIMES,
+    Matrix,
+    geometric_mean,
+    matrix_paths,
+    matrix_sets,
+    print_heading,
+    print_row,
+    selector_from,
+)
 
 GREEDY = ["objective=hinge", "objective=hinge,pairs=64", "objective=absolute", "objective=absolute,pairs=64"] + [
     f"objective={objective},{rest}"
@@ -22,46 +34,30 @@ SELECTORS = [
 ]
 
 
+def figures(worths):
+    """The table's cells, from each matrix's worths, which are shaped (regimes, sizes)."""
+    by_regime = geometric_mean(np.hstack(worths), 1)
+    worst = min(geometric_mean(each, 1).min() for each in worths)
+    return [f"{each:.2f}" for each in (*by_regime, geometric_mean(by_regime), worst)]
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("selectors", nargs="*", default=SELECTORS, help="written as for `rankcore bench`")
-    parser.add_argument("--splits", type=int, default=24)
-    parser.add_argument("--probes", type=int, default=32, help="show the selectors at most this many")
-    parser.add_argument("--file", action="append", help="a matrix in place of those in RANKCORE_DATA")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("selectors", nargs="*", default=["quadrature"], help="written as for `rankcore bench`")
+    parser.add_argument("--every-selector", action="store_true", help="every method, and greedy's main options")
+    parser.add_argument("--splits", type=int, default=96)
+    parser.add_argument("--probes", type=int, default=MOST_PROBES, help="show the selectors at most this many")
+    parser.add_argument("--file", action="append", type=Path, help="a matrix in place of the usual ones; repeatable")
     arguments = parser.parse_args()
-    sys.dont_write_bytecode = True
-    sys.path.insert(0, str(Path(os.environ["RANKCORE_DATA"]).parent / "tools"))
-    import score_quality as yardstick
-
-    curves, uniform_curve = {}, yardstick.uniform_curve
-
-    def remembered_curve(targets, truth, sizes, rng):
-        """Uniform's curve is most of the work, and is the same for every selector."""
-        key = truth.tobytes(), str(rng.bit_generator.state)
-        if key not in curves:
-            curves[key] = uniform_curve(targets, truth, sizes, rng)
-        return curves[key]
-
-    yardstick.uniform_curve = remembered_curve
-    files = [dict(np.load(path)) for path in arguments.file or yardstick.DEFAULT_FILES]
-    print("| selector | all | frontier | stronger | overall | worst row |\n|---|---|---|---|---|---|")
-    for selector in arguments.selectors:
-        method, options = parse(selector)
-
-        def select(losses, size, seed, method=method, options=options):
-            coreset = rankcore.select(losses[:, : arguments.probes], size, method=method, seed=seed, **options)
-            return coreset.indices, coreset.score
-
-        def log_worths(file, regime):
-            losses = file["losses"].astype(np.float32)
-            groups = file.get("groups", np.arange(losses.shape[1]))
-            cells = yardstick.score(losses, groups, regime, select, arguments.splits)
-            return np.log([worth for _, worth in cells.values()])
-
-        rows = [[log_worths(file, regime) for file in files] for regime in yardstick.REGIMES]
-        means = [np.concatenate(regime).mean() for regime in rows]
-        figures = np.exp([*means, np.mean(means), min(row.mean() for regime in rows for row in regime)])
-        print(f"| `{selector}` |", *(f"{figure:.2f} |" for figure in figures), flush=True)
+    matrices = [Matrix(path) for path in arguments.file or matrix_paths()]
+    print_heading("selector", "matrix", *REGIMES, "overall", "worst case")
+    for text in SELECTORS if arguments.every_selector else arguments.selectors:
+        selector, worths = selector_from(text, arguments.probes), {}
+        for matrix in matrices:
+            worths[matrix.name] = [matrix.worths(selector, each, arguments.splits, matrix.sizes) for each in REGIMES]
+            print_row(f"`{text}`", matrix.name, *figures([worths[matrix.name]]))
+        for title, names in matrix_sets(list(worths)).items():
+            print_row(f"`{text}`", title, *figures([worths[name] for name in names]))
 
 
 if __name__ == "__main__":

@@ -6,12 +6,12 @@ better of them gets, in hindsight, the least budget with which it finds the best
 """
 
 import argparse
-import os
 from pathlib import Path
 
 import numpy as np
 
 import rankcore
+from held_out import matrix_paths
 
 BUDGETS = np.geomspace(0.25, 256, 21)
 
@@ -73,17 +73,11 @@ def measured(losses, seeds, confidence):
     return len(field), *np.ravel(figures)
 
 
-def matrices():
-    """Those in RANKCORE_DATA, or else the one that comes with the package."""
-    if folder := os.environ.get("RANKCORE_DATA"):
-        paths = sorted(path for kind in ("error", "entropy", "loss") for path in Path(folder).glob(f"*_{kind}.npz"))
-        return [*paths, *Path(folder).glob("special/fashion_compressed.npz")]
-    return [Path(rankcore.__file__).parent / "data" / "fashion_error.npz"]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("files", nargs="*", type=Path, default=matrices(), help="each holds the array 'losses'")
+    usual = matrix_paths()
+    usual += usual[0].parent.glob("special/fashion_compressed.npz")
+    parser.add_argument("files", nargs="*", type=Path, default=usual, help="each holds the array 'losses'")
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--confidence", type=float, default=0.95)

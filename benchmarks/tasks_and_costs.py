@@ -1,36 +1,30 @@
 """Prints what tasks, missing results and a budget do to the default method, as Markdown tables.
 
-The matrices, the splits of their models and the measure of worth are those of the yardstick beside RANKCORE_DATA.
+held_out.py defines the matrices, the splits of their models, and worth.
+
+    macro      Estimates the mean of task means. The baseline gives each task an equal part, and is uniform within it.
+               Damaged models fail on easy rows or on one task, or invert a model. Classes stand in for missing tasks.
+    missing    Hides a fifth of the probes' cells, and gives the worth on models like the probes.
+    real-gaps  Needs special/ucr_missing.npz in RANKCORE_DATA, where 32 classifiers each lack 21% of the rows.
+    budget     Gives the examples lengths that vary tenfold. The uniform sample spends as much as the subset.
 """
 
 import argparse
 import itertools
-import os
-import sys
-from pathlib import Path
 
 import numpy as np
 
 import rankcore
+from held_out import Matrix, geometric_mean, matrix_paths, print_heading, print_row, selector_from
 
-DATA = Path(os.environ["RANKCORE_DATA"])
-sys.dont_write_bytecode = True
-sys.path.insert(0, str(DATA.parent / "tools"))
-import score_quality as yardstick  # noqa: E402
-
-WITH_TASKS = ["helm_error", "mmlu_error", "bbh_error"]
+PATHS = matrix_paths()
+DATA = PATHS[0].parent
+WITH_TASKS = [path.stem for path in PATHS if "tasks" in np.load(path) and path.stem.endswith("_error")]
 
 
-def opened(name):
-    file = dict(np.load(DATA / f"{name}.npz"))
-    file["losses"] = file["losses"].astype(np.float32)
-    file.setdefault("groups", np.arange(file["losses"].shape[1]))
-    return file
-
-
-def split(file, truth, regime, seed):
-    probes, others = yardstick.split(truth, file["groups"], regime, np.random.default_rng(seed))
-    return file["losses"][:, probes], file["losses"][:, others], truth[others]
+def split(matrix, truth, regime, seed):
+    probes, others = matrix.split(regime, seed, truth)
+    return matrix.losses[:, probes], matrix.losses[:, others], truth[others]
 
 
 def stratified_errors(losses, codes, size):
@@ -49,16 +43,16 @@ def damaged(probes, model, codes, rng):
 def macro(arguments):
     print("| matrix | size | squared error, times lower | by task | covered: alike | stronger | damaged |")
     print("|---|---|---|---|---|---|---|")
-    for name in arguments.file or WITH_TASKS:
-        file = opened(name)
-        codes = np.unique(file["tasks"], return_inverse=True)[1]
+    for name in arguments.file or WITH_TASKS or ["fashion_error"]:
+        matrix = Matrix(DATA / f"{name}.npz")
+        codes = np.unique(matrix.labels if matrix.tasks is None else matrix.tasks, return_inverse=True)[1]
         shares = 1 / np.bincount(codes)[codes] / (codes.max() + 1)
-        figures = shares @ file["losses"]
+        figures = shares @ matrix.losses
         for size in arguments.size or (100, 300, 1000):
             errors, covered = [], []
             for seed in range(arguments.splits):
-                probes, others, truth = split(file, figures, "all", seed)
-                weak, strong, _ = split(file, figures, "stronger", seed)
+                probes, others, truth = split(matrix, figures, "all", seed)
+                weak, strong, _ = split(matrix, figures, "stronger", seed)
                 like, weaker = (
                     rankcore.select(each, size, tasks=codes, aggregate="macro", seed=seed, example_axis=0)
                     for each in (probes, weak)
@@ -79,33 +73,15 @@ def macro(arguments):
             print(f"| {name} | {size:,} |", *(f"{cell} |" for cell in cells), flush=True)
 
 
-def worths(file, sizes, splits, selectors):
-    """For each selector, the geometric mean over the sizes, on models like the probes."""
-    n, means = len(file["losses"]), file["losses"].mean(0, dtype=np.float64)
-    grid = np.unique(np.geomspace(3, n, 24).astype(int))
-    uniform, distances = [], []
-    for seed in range(splits):
-        probes, others, truth = split(file, means, "all", seed)
-        others, truth = np.ascontiguousarray(others[:, :64]), truth[:64]
-        uniform.append(yardstick.uniform_curve(others, truth, grid, np.random.default_rng(seed)))
-        coresets = [selector(probes, size, seed) for selector in selectors for size in sizes]
-        distances.append([yardstick.kendall_distance(each.score(others[each.indices]), truth) for each in coresets])
-    matching = np.interp(-np.mean(distances, 0), -np.minimum.accumulate(np.mean(uniform, 0)), np.log(grid))
-    return np.exp((matching.reshape(len(selectors), -1) - np.log(sizes)).mean(1))
-
-
 def worth_table(arguments, headings, selectors_for):
-    print("| matrix |", *(f"{each} |" for each in headings), "\n|---|" + "---|" * len(headings))
-    rows = []
-    for name in arguments.file or [path.stem for path in yardstick.DEFAULT_FILES]:
-        file = opened(name)
-        rows.append(worths(file, arguments.size or [100, 300], arguments.splits, selectors_for(file)))
-        print(f"| {name} |", *(f"{each:.2f} |" for each in rows[-1]), flush=True)
-    print("| geometric mean |", *(f"{each:.2f} |" for each in np.exp(np.log(rows).mean(0))))
-
-
-def whole(probes, size, seed):
-    return rankcore.select(probes, size, seed=seed)
+    print_heading("matrix", *headings)
+    rows, sizes = [], arguments.size or [100, 300]
+    for name in arguments.file or [path.stem for path in PATHS]:
+        matrix = Matrix(DATA / f"{name}.npz")
+        worths = [matrix.worths(selector, "all", arguments.splits, sizes) for selector in selectors_for(matrix)]
+        rows.append(geometric_mean(worths, 1))
+        print_row(name, *(f"{each:.2f}" for each in rows[-1]))
+    print_row("geometric mean", *(f"{each:.2f}" for each in geometric_mean(rows, 0)))
 
 
 def missing(arguments):
@@ -119,7 +95,7 @@ def missing(arguments):
         return select
 
     headings = ["complete", "a fifth of the cells missing", "a fifth missing, in long runs"]
-    worth_table(arguments, headings, lambda _: [whole, with_gaps(None), with_gaps(20)])
+    worth_table(arguments, headings, lambda _: [selector_from("quadrature"), with_gaps(None), with_gaps(20)])
 
 
 def real_gaps(arguments):
@@ -141,10 +117,10 @@ def real_gaps(arguments):
 
 
 def budget(arguments):
-    def selectors(file):
-        rng, n = np.random.default_rng(0), len(file["losses"])
+    def selectors(matrix):
+        rng, n = np.random.default_rng(0), len(matrix.losses)
         lengths = np.rint(100 * 10 ** rng.random(n))
-        hardness = file["losses"].mean(1) + file["losses"].mean(1).std() * rng.standard_normal(n)
+        hardness = matrix.losses.mean(1) + matrix.losses.mean(1).std() * rng.standard_normal(n)
 
         def paying(costs):
             # A uniform sample of `size` examples costs this much on average.
@@ -152,13 +128,17 @@ def budget(arguments):
                 probes, costs=costs, budget=size * costs.mean(), seed=seed
             )
 
-        return [whole, paying(lengths), paying(np.sort(lengths)[np.argsort(np.argsort(hardness))])]
+        return [
+            selector_from("quadrature"),
+            paying(lengths),
+            paying(np.sort(lengths)[np.argsort(np.argsort(hardness))]),
+        ]
 
     worth_table(arguments, ["equal costs", "random lengths", "hard examples are longer"], selectors)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     tables = {"macro": macro, "missing": missing, "real-gaps": real_gaps, "budget": budget}
     parser.add_argument("table", choices=tables)
     parser.add_argument("--size", type=int, action="append", help="repeatable")

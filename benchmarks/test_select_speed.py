@@ -35,20 +35,17 @@ def test_growth(race, large):
     )
 
 
-def test_small(race, prototypes):
+def test_small(race):
     losses = cross_entropies(30_000, 32)
-    race(
-        lambda: rankcore.select(losses, 300), lambda: prototypes.quadrature(losses, 300, 0), "the prototype", rounds=20
-    )
+    race(lambda: rankcore.select(losses, 300), losses.max, "losses.max()", rounds=20)
 
 
-def test_forward_selection(race, prototypes):
+def test_forward_selection(race):
     features, target = np.random.default_rng(0).standard_normal((20_000, 36), np.float32), np.ones(36)
-    wide = features.astype(np.float64)
     race(
         lambda: cpu_kernels().forward_selection(features, target, 1000),
-        lambda: prototypes._forward_selection(wide, target, 1000),
-        "the prototype",
+        lambda: [features @ row for row in features[:1000]],
+        "one numpy product for each pick",
     )
 
 

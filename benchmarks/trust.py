@@ -1,72 +1,53 @@
 """Checks `compare`, `rank`, `assess` and `target_tau` against the truth on held-out models, and prints Markdown tables.
 
-Probes and held-out models are those of the yardstick that lies beside RANKCORE_DATA.
+held_out.py defines the matrices, and their splits into probes and held-out models.
 """
 
 import argparse
-import importlib
-import os
-import sys
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 import rankcore
+from held_out import REGIMES, Matrix, matrix_paths, pair_calls, paired_test, print_row
 from rankcore import metrics
 from rankcore.bench.selector import parse
 
-sys.dont_write_bytecode = True
-sys.path.insert(0, str(Path(os.environ["RANKCORE_DATA"]).parent / "tools"))
-yardstick = importlib.import_module("score_quality")
-
-TWO_SIDED_95 = 1.959964
 UNIFORM_SAMPLES = 4
 TAU_SLACK = 0.02
 
 
-class Matrix:
-    def __init__(self, path, seeds, options):
-        file = np.load(path)
-        self.name, self.seeds, self.options, self.losses = path.stem, seeds, options, file["losses"]
-        if self.losses.dtype == np.float16:
-            self.losses = self.losses.astype(np.float32)
-        self.truth = self.losses.mean(0, dtype=np.float64)
-        self.groups = file.get("groups", np.arange(len(self.truth)))
-        self.sizes = [100, 300, 1000, 3000] if len(self.losses) >= 10_000 else [100, 300]
+class Case(Matrix):
+    """A matrix, with the seeds and the selector's options that it is checked with."""
 
-    def split(self, regime, seed):
+    def __init__(self, path, seeds, options):
+        super().__init__(path)
+        self.seeds, self.options, self.sizes = seeds, options, [size for size in self.sizes if size >= 100]
+
+    def probes(self, regime, seed):
         """The probes' losses, their groups, and the held-out columns."""
-        probes, unseen = yardstick.split(self.truth, self.groups, regime, np.random.default_rng(seed))
+        probes, unseen = self.split(regime, seed)
         return self.losses.take(probes, 1), self.groups[probes], unseen
 
     def agreement(self, metric, coreset, unseen):
-        return metric(coreset.score(self.losses[coreset.indices][:, unseen]), self.truth[unseen])
-
-
-def paired_test(sample, n):
-    """The usual test on a uniform sample, with the finite-population correction. Positive where the row wins."""
-    covariance, means = np.cov(sample.T), sample.mean(0)
-    variance = (np.diag(covariance)[:, None] + np.diag(covariance) - 2 * covariance) * (1 / len(sample) - 1 / n)
-    margins = means - means[:, None]
-    return np.sign(margins) * (margins**2 > TWO_SIDED_95**2 * variance)
+        return metric(coreset.score(self.losses[coreset.indices][:, unseen]), self.means[unseen])
 
 
 def calls(matrices, _):
     print("| matrix | models | size | `compare` | `rank` | uniform, paired test |\n|---|---|---|---|---|---|")
     for matrix in matrices:
         n = len(matrix.losses)
-        for regime in yardstick.REGIMES:
+        for regime in REGIMES:
             counts = defaultdict(lambda: np.zeros(3))
             for seed in matrix.seeds:
-                (probes, _, unseen), rng = matrix.split(regime, seed), np.random.default_rng(seed)
-                truth = np.sign(matrix.truth[unseen] - matrix.truth[unseen, None])
+                (probes, _, unseen), rng = matrix.probes(regime, seed), np.random.default_rng(seed)
+                truth = np.sign(matrix.means[unseen] - matrix.means[unseen, None])
                 for size in matrix.sizes:
                     coreset = rankcore.select(probes, size, seed=seed, **matrix.options)
                     subset = matrix.losses[coreset.indices][:, unseen]
                     ranking = coreset.rank(subset)
-                    z = ranking.z_scores  # What compare finds, pair by pair.
-                    made = [("compare", -np.sign(z) * (np.abs(z) >= TWO_SIDED_95)), ("rank", ranking.calls)]
+                    made = [("compare", pair_calls(ranking)), ("rank", ranking.calls)]
                     for _ in range(UNIFORM_SAMPLES):
                         sample = matrix.losses[rng.choice(n, size, replace=False)][:, unseen].astype(np.float64)
                         made.append(("uniform", paired_test(sample, n)))
@@ -74,7 +55,7 @@ def calls(matrices, _):
                         counts[size, name] += truth.size - len(truth), np.count_nonzero(call), (call * truth > 0).sum()
             for size in matrix.sizes:
                 shares = (_shares(*counts[size, name]) for name in ("compare", "rank", "uniform"))
-                row(matrix.name, regime, size, *shares)
+                print_row(matrix.name, regime, size, *shares)
 
 
 def _shares(pairs, called, right):
@@ -87,18 +68,18 @@ def forecasts(matrices, _):
     for matrix in matrices:
         ratios, sizes = defaultdict(list), matrix.sizes[:3]
         for seed in matrix.seeds:
-            probes, groups, _ = matrix.split("all", seed)
+            probes, groups, _ = matrix.probes("all", seed)
             assessments = rankcore.assess_sizes(probes, sizes, groups=groups, seed=seed, **matrix.options)
             for assessment in assessments:
                 for regime, forecast in assessment.forecasts.items():
-                    selecting, _, unseen = matrix.split(regime, seed)
+                    selecting, _, unseen = matrix.probes(regime, seed)
                     coreset = rankcore.select(selecting, assessment.size, seed=seed, **matrix.options)
                     truth = matrix.agreement(metrics.kendall_distance, coreset, unseen)
                     ratios[regime].append(forecast.coreset.kendall_distance.value / max(truth, 1e-9))
-        row(matrix.name, *(_errors(ratios[regime]) for regime in yardstick.REGIMES))
+        print_row(matrix.name, *(_errors(ratios[regime]) for regime in REGIMES))
         for regime, values in ratios.items():
             pooled[regime] += values
-    row("together", *(_errors(pooled[regime]) for regime in yardstick.REGIMES))
+    print_row("together", *(_errors(pooled[regime]) for regime in REGIMES))
 
 
 def _errors(ratios):
@@ -111,7 +92,7 @@ def targets(matrices, taus):
         for target in taus:
             sizes, reached = [], []
             for seed in matrix.seeds:
-                probes, groups, unseen = matrix.split("all", seed)
+                probes, groups, unseen = matrix.probes("all", seed)
                 try:
                     coreset = rankcore.select(probes, target_tau=target, groups=groups, seed=seed, **matrix.options)
                 except ValueError as error:
@@ -122,17 +103,13 @@ def targets(matrices, taus):
                     reached.append(matrix.agreement(metrics.kendall_tau, coreset, unseen))
             hits = f"{sum(tau >= target - TAU_SLACK for tau in reached)} of {len(reached)}"
             medians = (f"{np.median(sizes):,.0f}", f"{np.median(reached):.3f}") if sizes else ("", "")
-            row(matrix.name, target, hits, len(matrix.seeds) - len(sizes), *medians)
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+            print_row(matrix.name, target, hits, len(matrix.seeds) - len(sizes), *medians)
 
 
 def main():
     checks = {"calls": calls, "forecasts": forecasts, "targets": targets}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, default=yardstick.DEFAULT_FILES)
+    parser.add_argument("files", nargs="*", type=Path, default=matrix_paths())
     parser.add_argument("--check", action="append", choices=checks, help="repeatable; by default all")
     parser.add_argument("--selector", default="quadrature", help="written as for rankcore bench")
     parser.add_argument("--tau", action="append", type=float, help="repeatable; by default 0.9")
@@ -141,7 +118,7 @@ def main():
     arguments = parser.parse_args()
     method, options = parse(arguments.selector)
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.runs)
-    matrices = [Matrix(path, seeds, {"method": method, "threads": 1, **options}) for path in arguments.files]
+    matrices = [Case(path, seeds, {"method": method, "threads": 1, **options}) for path in arguments.files]
     for name in arguments.check or checks:
         checks[name](matrices, arguments.tau or [0.9])
         print()
