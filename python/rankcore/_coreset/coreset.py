@@ -29,6 +29,14 @@ class Coreset(Subset):
     `select` makes one, and `load` opens a saved one. Its methods take candidates' losses with a row for each index, in
     the order of `indices`. Where the losses and the coreset both have ids, rows are matched by id instead.
 
+    A coreset without `chances` scores `offset + scale * (weights @ losses)`. The scale inverts the slope of the probes'
+    subset means on their true means, and the offset makes their median error zero. That is right only for models like
+    the probes.
+
+    A DataFrame that `iloc[coreset.indices]` left of a default index is matched by row number. Losses from
+    `collect_losses` are refused unless they are of the coreset's own examples, and so are losses that are tagged with
+    another `loss_kind`, or named for the other direction. A plain array is taken as it is.
+
     Attributes:
         indices: Distinct rows of the full set.
         weights: One for each index, at least 0 and summing to 1. If the coreset has `chances`, the weighted mean of a
@@ -170,6 +178,10 @@ class Coreset(Subset):
 
     def rank(self, losses: LossesLike, *, confidence: float = 0.95, reference: LossesLike | None = None) -> Ranking:
         """Compare all pairs of many candidates, and sort them into bands of those that are too close to call.
+
+        A `reference` needs at least 10 models at 95% confidence, and 30 are better. The bar then rises until at most
+        2.5% of the calls among them are wrong, counting one extra wrong call. If no bar achieves that, nothing is
+        called.
 
         Args:
             losses: The candidates' losses on the subset, shaped (m, candidates). A table's column names are kept.

@@ -1,4 +1,9 @@
-"""A coreset as CSV or JSON, for other tools."""
+"""A coreset as CSV or JSON, for other tools.
+
+A CSV has the columns "index" and "weight", and "id", "gain" and "chance" if they are known. Without chances it also has
+"offset" and "scale". Text that starts with =, +, - or @ gets a leading apostrophe, so that a spreadsheet does not run
+it. JSON has the same arrays, with "size", "n", "offset", "scale", and how the coreset was selected.
+"""
 
 import csv
 import io

@@ -1,4 +1,11 @@
-"""The coreset file: an .npz of plain arrays, with the other fields as JSON. docs/coreset.md gives the layout."""
+"""The coreset file: an .npz of plain arrays, with the other fields as JSON.
+
+Each field of `Subset` that is an array is a member of its name. The member "metadata" is a JSON string with "format"
+("rankcore-coreset"), "version", "arrays" (the other members' names), and the remaining fields.
+
+Every earlier version opens, and scores as it did. Versions 1 and 2 have no chances. Version 2's `error_inflation` is
+kept among the options, unless it is 1.
+"""
 
 import json
 import zipfile

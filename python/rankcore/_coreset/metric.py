@@ -26,6 +26,10 @@ class CoresetMetric:
     Each method takes a model's outputs with a row for each of the coreset's indices, in their order. A Series or
     DataFrame with ids is matched by id.
 
+    A jackknife leaves out each row, and then counts it twice. That gives the bias, which is subtracted, and a value for
+    each row, whose mean gets the usual test. So a function of your own is called twice for each row, on at most 10,000
+    rows.
+
     Args:
         estimator: The coreset's own.
         metric: As for `Coreset.metric`.

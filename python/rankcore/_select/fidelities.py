@@ -68,6 +68,10 @@ def select_shared(
 ) -> list[Coreset]:
     """Pick one subset for all fidelities, by the default method.
 
+    A fidelity's error is its expected squared error of margins, relative to its probes' margins or to the smallest that
+    the size could resolve, times its importance. The default method runs on the centred and rescaled matrices side by
+    side, in a float32 copy. With "worst", each is also weighted by its error under uniform sampling.
+
     Args:
         losses: One (examples, probes) matrix for each fidelity, over the same examples. The probes may differ.
         size: How many examples to pick.
@@ -144,6 +148,9 @@ def select_per_fidelity(
     **options: Unpack[SelectionOptions],
 ) -> list[Coreset]:
     """Pick a subset for each fidelity. Noisier fidelities get more of the examples.
+
+    Sizes go by the square root of each fidelity's relative variance times its importance, or with `combine="worst"` by
+    that product itself.
 
     Args:
         losses: One (examples, probes) matrix for each fidelity, over the same examples.

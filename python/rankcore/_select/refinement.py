@@ -45,6 +45,10 @@ def refine(
 ) -> Coreset:
     """Select again by the coreset's method and options, from the old probes' losses and the new ones'.
 
+    With `keep`, "greedy" continues from the old rows, and other methods add a random part of a second subset. If the
+    old coreset has chances, the result is a probability sample too, by Des Raj's estimator. If it has none, its rows
+    stand only for themselves and the estimate rests on the added ones, so add many.
+
     Args:
         coreset: The one in use.
         losses: The probes' losses on all examples.

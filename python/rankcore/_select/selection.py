@@ -83,6 +83,16 @@ def select(
 ) -> Coreset:
     """Pick `size` examples on which unseen models rank as they do on all examples.
 
+    Arrays of any real type are read in place, also if they are read-only, memory-mapped, Fortran-ordered or strided,
+    and so are DataFrames whose probes are one block of floats. Other input is copied once. Losses may be negative and
+    of any scale, as long as their sum does not overflow. NaN and infinity are refused with their row and column.
+
+    With shares or costs, the chances and their floor are multiplied by each example's share, and divided by the root of
+    its cost. A small task is first raised to a quarter of an equal part, and one that expects fewer than 8 rows is
+    drawn by itself. If a sample exceeds the budget, rows are dropped at random, and the others' chances shrink to
+    match. These options hold a few numbers in memory for every example, and read shards up to three times. Gaps are
+    filled with guesses in a copy of the matrix, of at most 1,024 probes.
+
     Args:
         losses: The probe models' losses, shaped (examples, probes): an array, tensor, DataFrame or list of rows;
             the path of a file, a folder of shards or a loss store; or, for the sieve, an iterator of chunks.

@@ -1,4 +1,4 @@
-"""How far a coreset can be trusted. docs/assess.md explains the cross-validation."""
+"""How far a coreset can be trusted."""
 
 from typing import TYPE_CHECKING
 

@@ -83,6 +83,9 @@ class BreakEven:
 def break_even(costs: Costs, *, examples: int, size: int, probes: int, worth: float | None = None) -> BreakEven:
     """Compare the cost of a search on a coreset with that of one on the full set.
 
+    The break-even is the cost of the probes and the selection, over what each candidate saves. A candidate's training
+    does not move it, but caps the speed-up.
+
     Args:
         costs: What each step costs.
         examples: How many examples the full set has.

@@ -34,6 +34,17 @@ def assess(
 ) -> Assessment:
     """Forecast how `select(losses, size)` will rank unseen models, by cross-validation over the probes.
 
+    The forecasts `all` and `frontier` select on two thirds of the groups, or three quarters below 48 probes, and rank
+    up to about 64 of the others in each split. `stronger` selects on the weaker 60% of the groups. With fewer than four
+    groups, the splits are chronological: `all` and `frontier` select on the checkpoints before a cut that moves from
+    40% to 75% of each run, and `stronger` on the first 40%. Four checkpoints give figures, but a verdict needs at least
+    11.
+
+    Above 65,536 examples, the splits select from a uniform sample of 32,768 rows, and 8 more for each pick. Its own
+    error counts against the coreset. Methods that pick extreme rows get as many rows as fit in 256 MiB, and at least 12
+    splits; on a larger matrix their real coreset is more extreme than the one assessed. A sample above 256 MiB is kept
+    in a temporary file.
+
     Args:
         losses: The probe models' losses, as for `select`.
         size: How many examples the coreset has. With `budget`, leave it out: the uniform sample then costs as much.

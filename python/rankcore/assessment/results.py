@@ -12,6 +12,11 @@ from numpy.typing import NDArray
 class Estimate:
     """A figure with its uncertainty. It formats as "value +/- standard error".
 
+    The error is that of a jackknife which leaves out one group of probes at a time, or a sixteenth of a training run,
+    and then one split at a time. It is NaN where too few probes were ranked. The error of a worth is relative: 2.0 +/-
+    0.4 means 20%. Where uniform samples of very different sizes all rank about as well as the coreset, it is widened to
+    cover those sizes, so it is very large for a ranking near chance.
+
     Attributes:
         value: The figure itself.
         standard_error: Its standard error, which is NaN where too few probes were ranked to tell.

@@ -1,4 +1,8 @@
-"""The smallest size that is forecast to reach a Kendall tau."""
+"""The smallest size that is forecast to reach a Kendall tau.
+
+The `all` forecast must exceed the target by 1.28 standard errors, which allows for probes that happen to be easier to
+rank than later models. The size is found to within 15%.
+"""
 
 import math
 from typing import Any

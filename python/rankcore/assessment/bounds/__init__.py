@@ -1,4 +1,4 @@
-"""What can be proved about a subset's scores. docs/bounds.md has the conditions and the derivations."""
+"""What can be proved about a subset's scores."""
 
 from rankcore.assessment.bounds.measured import Deviation, close_pairs, measure_deviation
 from rankcore.assessment.bounds.sampling import (

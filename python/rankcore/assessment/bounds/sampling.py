@@ -1,4 +1,21 @@
-"""Bounds for uniform random samples of bounded losses. None holds for a subset chosen by looking at losses."""
+"""Bounds for uniform random samples of bounded losses. None holds for a subset chosen by looking at losses.
+
+A finite set. Hoeffding's inequality gives each model's error a tail of 2 exp(-2m e^2), and the union bound adds L of
+them. Without replacement, Serfling's inequality divides the exponent by 1 - (m - 1) / n. The sample's error is -(n - m)
+/ m times that of the rows left out, and the same inequality for those gives the other term of r.
+
+Pseudo-dimension. A loss is the integral over t from 0 to 1 of the indicator [loss > t]. So the deviation is at most the
+integral of the indicators' deviations, and by Jensen's inequality a bound on E exp(s * deviation) that holds at every t
+holds for the losses. At one t, the indicators have VC dimension at most D, and so at most S(k) patterns on k examples
+(Sauer and Shelah). Summing over the patterns on the full set gives 2 S(n) exp(s^2 r / 8m). Symmetrising with a second
+sample gives 2 S(2m) exp(s^2 / 2m), which by Hoeffding's comparison also holds without replacement. Chernoff's method
+turns each into its bound.
+
+The floor. Take D pairs of equally likely examples, and the 2^D models that err on one of each pair. The deviation is
+sum |X_i| / 2m, where X_i is the difference of pair i's two counts. With u = m / D, E X^2 = u and E X^4 <= u + 3u^2, so
+Hoelder's inequality gives E |X| >= u / sqrt(1 + 3u), the first term. One draw moves the deviation by at most 1 / m, so
+its variance is at most 1 / 4m, and Cantelli's inequality gives the second.
+"""
 
 import bisect
 import math
@@ -87,6 +104,15 @@ def deviation_bound(
 ) -> float:
     """Bound the error of every model's mean on a uniform sample.
 
+    For a sample of m from n, a risk d = 1 - confidence, and losses in a range of width 1, the bound is:
+
+        L models                 sqrt(r log(2L / d) / 2m)
+        pseudo-dimension D       sqrt(2 log(2 S(2m) / d) / m), or with `examples` sqrt(r log(2 S(n) / d) / 2m) if less
+
+    Here S(k) = (ek / D)^D, or 2^k if k <= D. Without `examples` r is 1, and with them it is min(1 - (m - 1) / n, (1 - m
+    / n)(1 + 1 / m)). A network's pseudo-dimension is usually so large that the bound says nothing: count the search
+    space instead.
+
     Args:
         size: The size of the sample.
         loss_range: The lowest and highest loss that is possible, not those that were seen.
@@ -138,6 +164,9 @@ def sufficient_size(
 
 def deviation_floor(size: int, *, loss_range: LossRange, pseudo_dimension: int, confidence: float = 0.95) -> float:
     """Compute how low a bound from the pseudo-dimension alone could be, for the mean of independent draws.
+
+    It is (sqrt(D / (D + 3m)) - sqrt(d / ((1 - d) m))) / 2, or 0 if that is negative, in the terms of `deviation_bound`.
+    It is a worst case, and says nothing of your models.
 
     Args:
         size: How many examples are drawn.

@@ -51,6 +51,10 @@ def write_report(
 ) -> Findings:
     """Write a self-contained page on how far `select(losses, size)` can be trusted, and whether it pays.
 
+    A mapped matrix or a folder of shards is never copied whole. It is read about once for each baseline, and three
+    times more. Each further size and baseline repeats the cross-validation. The cost of a race is what the losers of a
+    race among the probes took on average, on at most 50,000 examples and 128 probes.
+
     Args:
         losses: The probe models' losses, as for `select`.
         size: How many examples the coreset has.

@@ -28,6 +28,12 @@ COMPARISONS = {
 class Verdict:
     """How a coreset compares with a uniform sample of the same size. `str` gives the whole text.
 
+    Each forecast is judged by itself, with standard errors on the logarithm of its worth. It is better if the worth is
+    at least 1.2 and over two errors above 1, while Kendall's tau is two errors above 0.2, since an edge near chance is
+    of no use. It is worse if the worth is at most 1/1.2 and over two errors below 1. It is the same if the worth is
+    within a factor of 1.2 of 1, and two errors either way stay between 1/2 and 2. Otherwise, or on fewer than 20 pairs
+    of probes, it is unclear. A baseline is said to do better only by two errors of the difference.
+
     Attributes:
         outcome: "better" if it gains on every kind of model, and "mixed" if it gains overall, but no gain is shown for
             the best or the stronger models. "same", "unclear" and "worse" concern models like the probes.
