@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -58,7 +59,8 @@ def test_the_links_outside_the_site_lead_somewhere():
 
 
 def test_the_site_builds_strictly(tmp_path):
-    for module in "mkdocs", "torch", "optuna":
+    for module in "myst_parser", "furo", "torch", "optuna":
         pytest.importorskip(module)
-    run([sys.executable, "-m", "mkdocs", "build", "--strict", "-f", ROOT / "mkdocs.yml", "-d", tmp_path / "site"], tmp_path)
-    assert "least chance that the winners are right" in (tmp_path / "site/reference/rankcore/index.html").read_text()
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    run([sys.executable, "-m", "sphinx", "--fail-on-warning", "--quiet", "docs", "site"], tmp_path)
+    assert "least chance that the winners are right" in (tmp_path / "site/reference/rankcore.html").read_text()
