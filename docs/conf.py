@@ -14,30 +14,18 @@ from rankcore.cli import COMMANDS, main
 project, release = "rankcore", rankcore.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme, html_title, html_show_copyright = "furo", "rankcore", False
+html_static_path = html_css_files = ["wide.css"]
 default_role, myst_heading_anchors = "code", 3
-add_module_names, autodoc_typehints, autodoc_member_order, napoleon_use_ivar = False, "none", "bysource", True
-maximum_signature_line_length, autodoc_preserve_defaults, toc_object_entries_show_parents = 90, True, "hide"
+add_module_names, toc_object_entries_show_parents, maximum_signature_line_length = False, "hide", 90
+autodoc_typehints, autodoc_member_order = "none", "bysource"
+napoleon_use_ivar, napoleon_attr_annotations = True, False
 
 REFERENCE = Path(__file__).parent / "reference"
 CONTENTS = {
-    "Lessons": [
-        f"lessons/{name}" for name in ["best_model", "reusable_subset", "regression_gate", "supernet", "from_apricot"]
-    ],
-    "Guides": [
-        "install",
-        "race",
-        "selecting",
-        "assessing",
-        "tasks",
-        "files",
-        "harnesses",
-        "pytorch",
-        "probes",
-        "search",
-        "apricot",
-        "scale",
-    ],
-    "Reference": ["reference", "glossary", "methods", "measurements"],
+    "Lessons": "lessons/best_model lessons/reusable_subset lessons/regression_gate "
+    "lessons/supernet lessons/from_apricot",
+    "Guides": "install race selecting assessing tasks files harnesses pytorch probes search apricot scale",
+    "Reference": "reference glossary methods measurements",
 }
 
 
@@ -76,7 +64,8 @@ def command_page():
     for command in COMMANDS:
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             main([command, "--help"])
-        page += f"{heading(f'rankcore {command}', '-')}.. code-block:: text\n\n{textwrap.indent(printed.getvalue(), '   ')}\n"
+        page += heading(f"rankcore {command}", "-")
+        page += f".. code-block:: text\n\n{textwrap.indent(printed.getvalue(), '   ')}\n"
     return page
 
 
@@ -84,7 +73,7 @@ def add_contents(app, name, source):
     """Tables of contents are added here, so that the pages also read well as plain Markdown."""
     if name == "index":
         for caption, pages in CONTENTS.items():
-            source[0] += "\n".join(["\n```{toctree}", ":hidden:", f":caption: {caption}", *pages, "```"])
+            source[0] += "\n".join(["\n```{toctree}", ":hidden:", f":caption: {caption}", *pages.split(), "```"])
     elif name == "reference":
         source[0] += "\n```{toctree}\n:glob:\n:maxdepth: 1\nreference/*\n```"
 

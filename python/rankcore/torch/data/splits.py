@@ -51,7 +51,7 @@ def open_dataset(
     """Open a folder of IDX files, of CIFAR's binary files or of class folders; by default, scikit-learn's digits.
 
     Nothing is downloaded or unpickled. The digits have ids such as "digits:12". A folder may hold one of these formats,
-    of which the first three become `TensorDataset`s:
+    of which the first three each become a `TensorDataset`:
 
     - IDX files, plain or gzipped, such as `train-images-idx3-ubyte` and `train-labels-idx1-ubyte`. The test files start
       with `t10k-` or `test-`.
