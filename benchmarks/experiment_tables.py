@@ -1,14 +1,17 @@
-"""Runs the experiments of docs/experiments.md on the loss matrices, and prints its tables and draws its plot.
+"""Compares all methods and ablations by `run_experiments`, prints the tables and draws FOLDER/distortion.png.
 
-    RANKCORE_DATA=... python benchmarks/experiment_tables.py FOLDER
+    python benchmarks/experiment_tables.py FOLDER
 
-It resumes from FOLDER.
+It uses those of six matrices that are in RANKCORE_DATA, or else the one that comes with the package, and resumes from
+FOLDER. Figures are Kendall distances in percent, with standard errors over the seeds. The grid is a cross through a
+subset of 1% of the examples and 32 probes. The ranked models are like the probes, which flatters `greedy`: quality.py
+also ranks stronger ones.
 """
 
 import argparse
-import os
 from pathlib import Path
 
+from held_out import matrix_paths
 from rankcore._methods import METHODS
 from rankcore.experiments import plot_distortion, run_experiments
 from rankcore.experiments.grid import ABLATIONS, FRACTIONS, PROBES
@@ -58,8 +61,10 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=20)
     arguments = parser.parse_args()
-    data, folder = Path(os.environ["RANKCORE_DATA"]), arguments.folder
-    everything = {title: run(data / f"{name}.npz", folder / name, arguments.seeds) for title, name in MATRICES.items()}
+    paths, folder = {path.stem: path for path in matrix_paths()}, arguments.folder
+    everything = {
+        title: run(paths[name], folder / name, arguments.seeds) for title, name in MATRICES.items() if name in paths
+    }
 
     show(everything, ["selector"], [([f"`{name}`"], {"selector": name}) for name in [*METHODS, *ABLATIONS]])
     for heading, keyword, values, style, names in [
@@ -69,7 +74,7 @@ def main():
     ]:
         lines = [([f"`{n}`", f"{value:{style}}"], {"selector": n, keyword: value}) for n in names for value in values]
         show(everything, ["selector", heading], lines)
-    panels = {title: everything[name] for title, name in PLOTTED.items()}
+    panels = {title: everything[name] for title, name in PLOTTED.items() if name in everything}
     plot_distortion(panels, folder / "distortion.png", probes=COUNT, selectors=MAIN)
 
 

@@ -37,8 +37,18 @@ UNIFORM_DRAWS, DRAWS_PER_SPLIT = 1000, 50
 Selector = Callable[[np.ndarray, int, int], rankcore.Coreset]
 
 
+def data_folder() -> Path:
+    return Path(os.environ.get("RANKCORE_DATA") or Path(rankcore.__file__).parent / "data")
+
+
+def data_file(name: str) -> Path:
+    if not (path := data_folder() / name).exists():
+        raise SystemExit(f"{path} does not exist: set RANKCORE_DATA to a folder that holds {name}")
+    return path
+
+
 def matrix_paths() -> list[Path]:
-    folder = Path(os.environ.get("RANKCORE_DATA") or Path(rankcore.__file__).parent / "data")
+    folder = data_folder()
     paths = sorted(path for kind in ("error", "entropy", "loss") for path in folder.glob(f"*_{kind}.npz"))
     if not paths:
         raise SystemExit(f"{folder} has no *_error.npz, *_entropy.npz or *_loss.npz: change or unset RANKCORE_DATA")

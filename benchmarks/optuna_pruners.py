@@ -14,7 +14,7 @@ import warnings
 import numpy as np
 import optuna
 
-from held_out import matrix_paths
+from held_out import data_file, matrix_paths
 from rankcore.search.optuna_pruner import RacePruner
 
 TRIALS, ROWS = 30, 1000
@@ -52,15 +52,15 @@ def main():
     parser.add_argument("--studies", type=int, default=10)
     parser.add_argument("--rows", type=int, default=ROWS)
     parser.add_argument("--pruners", nargs="+", choices=PRUNERS, default=list(PRUNERS))
-    arguments, paths = parser.parse_args(), matrix_paths()
+    arguments = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-    folder, names = paths[0].parent, arguments.names or [path.stem for path in paths]
+    names = arguments.names or [path.stem for path in matrix_paths()]
     print("Each cell has the share of a full sweep's evaluations, and how often the best was found.\n")
     print(f"{'':24}", *(f"{name:>14}" for name in arguments.pruners))
     table = []
     for name in names:
-        matrix, outcomes = np.load(folder / f"{name}.npz")["losses"], []
+        matrix, outcomes = np.load(data_file(f"{name}.npz"))["losses"], []
         for seed in range(arguments.studies):
             rng = np.random.default_rng(seed)
             rows, models = rng.permutation(len(matrix))[: arguments.rows], rng.permutation(matrix.shape[1])[:TRIALS]

@@ -1,20 +1,20 @@
 """Prints the bias, coverage and ranking of metrics that are not means, as a Markdown table.
 
 Each run selects from 32 probes, and estimates the metric of 24 other models. The data are the Fashion-MNIST results in
-RANKCORE_DATA. The plain metric on a uniform sample is the baseline.
+RANKCORE_DATA: predicted classes and cross-entropies, which do not come with the package. Classes are thinned to make
+them uneven. The plain metric on a uniform sample is the baseline. Bias and reach, which is half of an interval's width,
+are in standard errors.
 """
 
 import argparse
-import os
-from pathlib import Path
 
 import numpy as np
 
 import rankcore
+from held_out import data_file
 from rankcore._coreset.measures import measure_of
 from rankcore.metrics import kendall_distance
 
-DATA = Path(os.environ["RANKCORE_DATA"])
 PROBES, CANDIDATES = 32, 24
 THINNINGS = {
     "classes thinned by up to 30": np.geomspace(1, 1 / 30, 10),
@@ -25,14 +25,14 @@ THINNINGS = {
 
 def cases(rng):
     """Each is a name, a metric, the truth, and the models' outputs and losses."""
-    file = np.load(DATA / "special" / "fashion_predictions.npz")
+    file = np.load(data_file("special/fashion_predictions.npz"))
     labels, predictions = file["labels"], file["predictions"]
     for name, kept in THINNINGS.items():
         rows = rng.random(len(labels)) < kept[labels]
         for metric in "macro_f1", "balanced_accuracy":
             yield name, metric, labels[rows], predictions[rows], predictions[rows] != labels[rows, None]
 
-    file = np.load(DATA / "fashion_cross_entropy.npz")
+    file = np.load(data_file("fashion_cross_entropy.npz"))
     labels, entropies = file["labels"], file["losses"].astype(np.float64)
     for name, positive in {"half are positive": labels < 5, "3% are positive": labels == 6}.items():
         rows = (rng.random(len(labels)) < 0.28) | ~positive | (positive.mean() > 0.3)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import rankcore
-from held_out import matrix_paths
+from held_out import data_folder, matrix_paths
 
 BUDGETS = np.geomspace(0.25, 256, 21)
 
@@ -75,8 +75,7 @@ def measured(losses, seeds, confidence):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    usual = matrix_paths()
-    usual += usual[0].parent.glob("special/fashion_compressed.npz")
+    usual = [*matrix_paths(), *data_folder().glob("special/fashion_compressed.npz")]
     parser.add_argument("files", nargs="*", type=Path, default=usual, help="each holds the array 'losses'")
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=0)

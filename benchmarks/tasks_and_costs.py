@@ -15,10 +15,9 @@ import itertools
 import numpy as np
 
 import rankcore
-from held_out import Matrix, geometric_mean, matrix_paths, print_heading, print_row, selector_from
+from held_out import Matrix, data_file, geometric_mean, matrix_paths, print_heading, print_row, selector_from
 
 PATHS = matrix_paths()
-DATA = PATHS[0].parent
 WITH_TASKS = [path.stem for path in PATHS if "tasks" in np.load(path) and path.stem.endswith("_error")]
 
 
@@ -44,7 +43,7 @@ def macro(arguments):
     print("| matrix | size | squared error, times lower | by task | covered: alike | stronger | damaged |")
     print("|---|---|---|---|---|---|---|")
     for name in arguments.file or WITH_TASKS or ["fashion_error"]:
-        matrix = Matrix(DATA / f"{name}.npz")
+        matrix = Matrix(data_file(f"{name}.npz"))
         codes = np.unique(matrix.labels if matrix.tasks is None else matrix.tasks, return_inverse=True)[1]
         shares = 1 / np.bincount(codes)[codes] / (codes.max() + 1)
         figures = shares @ matrix.losses
@@ -77,7 +76,7 @@ def worth_table(arguments, headings, selectors_for):
     print_heading("matrix", *headings)
     rows, sizes = [], arguments.size or [100, 300]
     for name in arguments.file or [path.stem for path in PATHS]:
-        matrix = Matrix(DATA / f"{name}.npz")
+        matrix = Matrix(data_file(f"{name}.npz"))
         worths = [matrix.worths(selector, "all", arguments.splits, sizes) for selector in selectors_for(matrix)]
         rows.append(geometric_mean(worths, 1))
         print_row(name, *(f"{each:.2f}" for each in rows[-1]))
@@ -100,7 +99,7 @@ def missing(arguments):
 
 def real_gaps(arguments):
     """The probes are all models with gaps, and `complete` of the eight others. The rest are scored."""
-    losses = np.load(DATA / "special" / "ucr_missing.npz")["losses"]
+    losses = np.load(data_file("special/ucr_missing.npz"))["losses"]
     whole_columns = np.flatnonzero(~np.isnan(losses).any(0))
     print("| complete probes | size | squared error, times lower | covered |\n|---|---|---|---|")
     for complete, size in itertools.product([0, 3], arguments.size or [300]):
