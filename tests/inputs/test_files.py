@@ -64,6 +64,14 @@ def test_a_bare_bfloat16_tensor_that_requires_grad(tmp_path):
     assert_array_equal(read_losses(tmp_path / "x.pt").losses, LOSSES.astype(ml_dtypes.bfloat16), strict=True)
 
 
+def test_tasks_come_along_if_each_example_has_one(tmp_path):
+    tasks = np.array(["sums", "words"])
+    np.savez(tmp_path / "each.npz", losses=LOSSES, tasks=tasks.repeat(20))
+    np.savez(tmp_path / "names.npz", losses=LOSSES, tasks=tasks)
+    assert_array_equal(read_losses(tmp_path / "each.npz").tasks, tasks.repeat(20))
+    assert read_losses(tmp_path / "names.npz").tasks is None
+
+
 def test_names_ids_and_labels_come_along(tmp_path):
     arrays = {"losses": LOSSES, "labels": LABELS, "ids": np.arange(40) + 7, "model_names": [b"a", b"b", b"c"]}
     table = read_losses(save_arrays(tmp_path / "x.npz", groups=[0, 0, 1], **arrays))

@@ -117,6 +117,8 @@ def pick_losses(arrays: Arrays, key: str | None) -> LossTable:
         loss_kind=str(kind) if (kind := arrays.get("loss_kind")) is not None and kind.ndim == 0 else None,
         groups=arrays.get("groups"),
         value_name=key,
+        # An array of another length lists something else, such as the tasks' names.
+        tasks=_vector(arrays, ("tasks",)) if np.shape(arrays.get("tasks")) == losses.shape[:1] != () else None,
     )
 
 
