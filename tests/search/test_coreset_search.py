@@ -73,6 +73,15 @@ def test_without_a_size_the_race_is_decided(strategy):
     assert outcome.best.value == min(map(errors.mean, ARCHS)) and outcome.evaluations < 120 * N / 3
 
 
+def test_by_default_few_candidates_get_more_examples_each():
+    table = np.random.default_rng(0).random((100, 20_000)) < 0.3
+    space = Choices({"row": range(100)})
+    outcome = search_on_coreset(
+        space, lambda arch, rows: table[arch["row"]][rows.indices if rows else slice(None)], "random", queries=100
+    )
+    assert 30 < outcome.evaluations / 20_000 <= 42
+
+
 def test_a_field_of_near_ties_is_undecided_and_its_winner_has_its_true_mean():
     table = np.random.default_rng(0).random((len(ARCHS), N)) < 0.3
     outcome = search(lambda arch, rows: table[ARCHS.index(arch)][slice(None) if rows is None else rows.indices])

@@ -1,7 +1,7 @@
 """A search whose candidates race, so that most see few examples."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Literal
 
 from rankcore._cluster import checked_gpus, workers_for
 from rankcore._util.arguments import flag
@@ -26,7 +26,7 @@ def search_on_coreset(
     strategy: str | Strategy = DEFAULT_STRATEGY,
     *,
     queries: int,
-    size: int | None = 500,
+    size: int | Literal["auto"] | None = "auto",
     probes: int = 1,
     confidence: float = 0.95,
     tolerance: float = 0.0,
@@ -71,8 +71,9 @@ def search_on_coreset(
             For PyTorch models that is `rankcore.torch.CandidateLosses(model_of, dataset)`.
         strategy: A key of `STRATEGIES`, or a `Strategy`.
         queries: How many candidates there are, the probes included.
-        size: The most examples for each candidate on average, apart from about ten full evaluations. With None the
-            race goes on until it is decided.
+        size: The most examples for each candidate on average, apart from about ten full evaluations. By default
+            it is 500, or more if that makes fewer than 32 full evaluations in all. With None the race goes on until it
+            is decided.
         probes: How many of the first candidates are evaluated on all examples.
         confidence: The least chance that the winner of a decided race is the best of the candidates.
         tolerance: A winner counts as right if no other's full mean is better by more than this.

@@ -6,7 +6,7 @@ The race draws a sample of its own for each candidate. So there is no fixed subs
 import math
 import warnings
 from dataclasses import dataclass
-from typing import Generic
+from typing import Generic, Literal
 
 from rankcore._race.ask_tell import Race
 from rankcore._race.results import Batch, RaceResult
@@ -25,12 +25,14 @@ from rankcore.search.trials import Result, Trial, is_hopeless
 GENERATION_SHARE, SMALLEST_GENERATION = 1 / 8, 4
 # Telling the last few candidates apart takes about so many full evaluations, whatever the size of the field.
 FINAL_PASSES = 8
+# By default, so many examples for each candidate, or so many full evaluations shared among few candidates.
+USUAL_SIZE, LEAST_PASSES = 500, 32
 
 
 @dataclass(frozen=True)
 class Plan:
     queries: int
-    size: int | None
+    size: int | Literal["auto"] | None
     probes: int
     confidence: float
     tolerance: float
@@ -38,12 +40,19 @@ class Plan:
 
     def __post_init__(self) -> None:
         whole_number("queries", self.queries, 1, MOST_CANDIDATES)
-        if self.size is not None:
+        if self.size is not None and not (isinstance(self.size, str) and self.size == "auto"):
             count("size", self.size)
         count("probes", self.probes)
         checked_confidence(self.confidence)
         real_number("tolerance", self.tolerance, zero_allowed=True)
         real_number("call_cost", self.call_cost, zero_allowed=True)
+
+    def budget(self, candidates: int, n: int, is_last: bool) -> int | None:
+        """What the race may have spent once so many candidates have entered it."""
+        if self.size is None:
+            return None
+        size = max(USUAL_SIZE, LEAST_PASSES * n // self.queries) if isinstance(self.size, str) else int(self.size)
+        return max(1, size * candidates + is_last * FINAL_PASSES * n)
 
 
 class Generations(Generic[A]):
@@ -144,8 +153,7 @@ class Generations(Generic[A]):
             untold += map(race.add, archs)
             entered, is_last = entered + len(archs), len(archs) < wanted or self._taken >= plan.queries
             is_last &= not self._waiting
-            if plan.size is not None:
-                race.set_budget(max(1, plan.size * entered + is_last * FINAL_PASSES * n))
+            race.set_budget(plan.budget(entered, n, is_last))
             self._settle(race)
             standings = {each.number: each for each in race.result().standings}
             for each in map(standings.__getitem__, untold):
@@ -169,7 +177,7 @@ class Generations(Generic[A]):
             return Request(batch.candidate, batch.indices)
 
         plan, evaluations = self._plan, self._evaluations
-        most = plan.size and plan.size * plan.queries + (plan.probes + FINAL_PASSES) * (evaluations.n or 0)
+        most = plan.budget(plan.queries, evaluations.n or 0, is_last=True)
         for arch, losses in evaluations.serve(ask):
             if isinstance(losses, str):
                 race.fail(batches.pop(arch), losses)
@@ -178,7 +186,7 @@ class Generations(Generic[A]):
                 race.tell(batches.pop(arch), losses)
                 self._has_sampled = True
             if self._bar.is_due():
-                done = evaluations.made / most if most else self._taken / plan.queries
+                done = min(1, evaluations.made / most) if most else self._taken / plan.queries
                 self._bar.show(f"{self._taken:,} candidates, {evaluations.made:,} evaluations", done)
 
     def _tell(self, arch: A, value: float) -> None:
