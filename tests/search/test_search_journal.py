@@ -159,6 +159,7 @@ def test_repeating_the_call_gets_through_a_space_in_which_most_trials_fail():
 
 
 @pytest.mark.parametrize("wrapped", [float, lambda loss: loss + 0.1, lambda loss: np.float32(100 * loss)])
+@pytest.mark.filterwarnings("ignore:the winner's value")
 def test_losses_are_not_maximised_and_the_mended_program_runs(path, wrapped):
     coreset = rankcore.select(np.random.default_rng(0).random((50, 4)), 5, method="uniform")
 
