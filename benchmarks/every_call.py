@@ -93,7 +93,7 @@ class Case:
 
     def metric(self, name):
         truth = self.classes[self.coreset.indices]
-        return partial(self.coreset.metric(name, truth).interval, np.where(self.subset < 0.7, truth[:, None], 0))
+        return partial(self.coreset.metric(name, truth).interval, np.where(self.subset[:, 0] < 0.7, truth, 0))
 
 
 NEEDS = {"stratified": lambda c: {"labels": c.classes}, "gradient-matching": lambda c: {"gradients": c.losses}}
@@ -168,7 +168,7 @@ def best_seconds(call, cpu_time):
 def measure(prepare, case, cpu_time, limit, sender):
     try:
         call = prepare(case)
-        signal.setitimer(signal.ITIMER_PROF if cpu_time else signal.ITIMER_REAL, limit)
+        signal.setitimer(signal.ITIMER_REAL, 0 if cpu_time else limit)
         sender.send(best_seconds(call, cpu_time))
     except ValueError as refusal:
         sender.send(f"refused: {refusal}"[:24])
@@ -181,7 +181,7 @@ def outcome(prepare, losses, cpu_time, limit):
         child = context.Process(target=measure, args=(prepare, Case(losses, Path(folder)), cpu_time, limit, sender))
         child.start()
         child.join()
-    if child.exitcode in (-signal.SIGPROF, -signal.SIGALRM):
+    if child.exitcode == -signal.SIGALRM:
         return f"over {limit:g} s"
     return "failed" if child.exitcode else receiver.recv()
 
@@ -191,7 +191,9 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="only the calls that match it")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--limit", type=float, default=20)
-    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; set OMP_NUM_THREADS=1")
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="for a busy machine, with no limit; set OMP_NUM_THREADS=1"
+    )
     options = parser.parse_args()
     matrices = [cross_entropies(*SHAPES[name]) for name in options.shapes]
     reads = [best_seconds(losses.max, options.cpu_time) for losses in matrices]
