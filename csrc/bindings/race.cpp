@@ -40,7 +40,7 @@ void bind_race(py::module_& module) {
         while (count--) self.add_candidate();
       },
       "count"_a);
-  field.def("widen", &Field::widen, "loss"_a);
+  field.def("set_range", &Field::set_range, "lowest"_a, "highest"_a);
   field.def(
       "steer",
       [](Field& self, const Array<double>& estimates) {

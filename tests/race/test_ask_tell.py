@@ -2,20 +2,22 @@ import numpy as np
 import pytest
 
 import rankcore
+from rankcore import _native
 from tests.support.fields import Replay, errors
 
 LOSSES = errors(np.random.default_rng(0), 5000, 30, spread=0.6)
 MEANS = LOSSES.mean(0)
 
 
-def test_the_order_of_telling_changes_nothing():
+@pytest.mark.parametrize("losses", [LOSSES, LOSSES + np.random.default_rng(0).standard_normal(LOSSES.shape)])
+def test_the_order_of_telling_changes_nothing(losses):
     race, most_at_once = rankcore.Race(range(30), 5000), 0
     while batches := list(iter(race.ask, None)):
         most_at_once = max(most_at_once, len(batches))
         for batch in reversed(batches):
-            race.tell(batch, LOSSES[batch.indices, batch.candidate])
+            race.tell(batch, losses[batch.indices, batch.candidate])
     assert most_at_once == 30
-    assert race.result() == rankcore.race(Replay(LOSSES), range(30), 5000)
+    assert race.result() == rankcore.race(Replay(losses), range(30), 5000)
 
 
 def test_a_batch_is_told_once_and_a_refusal_loses_nothing():
@@ -80,3 +82,41 @@ def test_a_lower_loss_than_any_seen_reopens_earlier_bounds():
     rewards[:1, 0], rewards[1:4, 1] = 1000, 1000
     winners = [rankcore.race(Replay(rewards), range(2), 4000, higher_is_better=True, seed=s).best for s in range(20)]
     assert winners == [1] * 20
+
+
+def test_a_leader_that_fails_brings_back_those_that_it_dropped():
+    losses = np.random.default_rng(0).random((50_000, 3)) < [0.1, 0.3, 0.12]
+    race, replay = rankcore.Race(range(2), len(losses), loss_range=(0, 1)), Replay(losses)
+    assert race.run(replay).best == 0
+    race.add(2)
+    while batch := race.ask():
+        if batch.candidate != 1 and race.standing(2).calls:
+            race.fail(batch, "gone")
+        else:
+            race.tell(batch, replay(batch.candidate, batch.indices))
+    result = race.result()
+    assert (result.winners, result.decided, len(result.failures)) == ((1,), True, 2)
+
+
+def test_asking_again_after_the_budget_is_spent_changes_nothing():
+    race, replay = rankcore.Race(range(30), 5000, budget=3000), Replay(LOSSES)
+    first = race.run(replay)
+    assert first.evaluations == 3000 and race.run(replay) == first
+    race.set_budget(None)
+    assert race.run(replay).best == MEANS.argmin() and replay.asked.max() == 1
+
+
+def test_ctrl_c_during_a_native_call_loses_nothing(monkeypatch):
+    record, recorded = _native.RaceField.record, []
+
+    def interrupted(*arguments):
+        recorded.append(record(*arguments))
+        if len(recorded) == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(_native.RaceField, "record", interrupted)
+    race, replay = rankcore.Race(range(30), 5000), Replay(LOSSES)
+    with pytest.raises(KeyboardInterrupt):
+        race.run(replay)
+    assert race.standing(2).evaluations == replay.asked[:, 2].sum()
+    assert race.run(replay).best == MEANS.argmin() and replay.asked.max() == 1

@@ -111,3 +111,29 @@ def test_bad_arguments_are_refused_before_any_evaluation(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         rankcore.race(**{"evaluate": replay, "candidates": range(12), "n_examples": 3000} | options)
     assert not replay.calls
+
+
+def with_diverged(seed):
+    rng = np.random.default_rng(seed)
+    return np.column_stack([rng.exponential(size=(1000, 3)) * [1, 1.3, 1.5], 1e20 * rng.lognormal(size=(1000, 3))])
+
+
+def test_a_diverged_candidate_spoils_no_estimate_or_interval_of_the_others():
+    for seed in range(20):
+        losses, weights = with_diverged(seed), np.linspace(0.1, 1, 1000)
+        result = rankcore.race(
+            Replay(losses), range(6), 1000, probes=losses[:, 1:3], example_weights=weights, seed=seed
+        )
+        sound = [each for each in result.standings if each.number < 3]
+        assert all(abs(look.estimate) < 10 for each in sound for look in each.looks if look.evaluations > 5)
+        assert all(each.high < 10 for each in sound if len(each.looks) > 1)
+
+
+def test_a_diverged_leader_does_not_round_away_later_arrivals():
+    wins = 0
+    for seed in range(30):
+        losses = with_diverged(seed)
+        race = rankcore.Race([2, 1, 0], 1000, seed=seed)
+        race.add(3, losses[:, 3])
+        wins += race.run(Replay(losses)).best == 0
+    assert wins >= 29

@@ -97,6 +97,13 @@ def test_a_budget_is_kept_and_used(losses, budget):
     assert "still in the running" in str(result)
 
 
+@pytest.mark.parametrize("count", [1, 2, 12])
+def test_a_draw_that_is_too_large_shrinks_to_fit_the_budget(losses, count):
+    for seed in range(10):
+        weights = np.random.default_rng(seed).lognormal(0, 3, len(losses))
+        assert 570 <= raced(losses[:, :count], budget=600, example_weights=weights, seed=seed)[0].evaluations <= 600
+
+
 def test_a_small_budget_finds_a_good_candidate(losses):
     ranks = losses.mean(0).argsort().argsort()
     assert np.mean([ranks[raced(losses, budget=5000, seed=seed)[0].best] for seed in range(10)]) < 2
@@ -209,3 +216,24 @@ def test_the_result_as_text_and_picture(losses, tmp_path):
 def test_progress_names_the_leader_as_text(losses, capsys):
     raced(losses, names=[f"[/x]{number}" for number in range(40)], progress=True)
     assert "of 40 running" in capsys.readouterr().err
+
+
+def test_a_call_that_draws_nothing_does_not_end_a_race_with_a_budget():
+    for seed in range(40):
+        assert raced(errors(np.random.default_rng(seed), 30, 4), seed=seed, budget=10**9)[0].decided
+
+
+def test_a_known_range_still_puts_the_winners_in_order():
+    losses = np.random.default_rng(0).random((5000, 4)) < [0.1, 0.12, 0.14, 0.6]
+    for seed in range(10):
+        assert raced(losses, top=3, loss_range=np.array([0, 1]), seed=seed)[0].winners == (0, 1, 2)
+
+
+def test_a_sample_of_heavy_examples_alone_proves_nothing():
+    """All are alike on twelve heavy examples, and most first samples hold no others."""
+    weights, losses = np.where(np.arange(984) < 12, 10_000, 1), np.ones((984, 8))
+    losses[12:] = np.random.default_rng(0).random((972, 8)) < np.linspace(0.1, 0.5, 8)
+    means = np.average(losses, axis=0, weights=weights)
+    results = [raced(losses, example_weights=weights, seed=seed)[0] for seed in range(30)]
+    assert sum(each.best != 0 for each in results) <= 1
+    assert np.mean([each.low > means[each.number] + 1e-9 for result in results for each in result.standings]) < 0.05

@@ -29,6 +29,7 @@ struct Evidence {
   Examples examples;
   std::vector<std::vector<Observation>> seen;  // For each candidate, in the order told.
   double lowest = std::numeric_limits<double>::infinity(), highest = -std::numeric_limits<double>::infinity();
+  double highest_possible = highest;  // If the race has a known range.
 };
 
 }  // namespace rankcore::race

@@ -11,6 +11,8 @@ namespace {
 
 // A candidate's own regression starts from the guide's, which counts as this many observations.
 constexpr double kPriorSize = 60;
+// Losses are taken from the guide's centre, so their mean can be off by this share of it.
+constexpr double kRounding = 1e-14;
 
 }  // namespace
 
@@ -62,6 +64,11 @@ std::vector<uint32_t> Field::draw(size_t candidate, double level) {
   return drawn;
 }
 
+void Field::set_range(double lowest, double highest) {
+  widen(lowest);
+  widen(evidence_.highest_possible = highest);
+}
+
 void Field::widen(double loss) {
   evidence_.lowest = std::min(evidence_.lowest, loss);
   evidence_.highest = std::max(evidence_.highest, loss);
@@ -108,12 +115,15 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
   points.reserve(seen.size());
   Regression regression;
   Covariates totals = guide.totals();
+  double worst = guide.highest_sound < guide.highest ? guide.highest_sound : evidence_.highest, by_chance = 0;
   for (size_t index = 0; index < seen.size(); ++index) {
     const Observation& each = seen[index];
     const Forecast forecast = guide.forecast_without(candidate, index);
     const double weight = examples.weight(each.row), chance = std::min(1.0, runner.level * forecast.lean);
     totals[0] += weight * (forecast.covariates[0] - guide.difficulty(each.row));
+    worst = std::max(worst, each.loss);
     if (runner.draw(each.place, examples.count) >= chance) continue;
+    by_chance += chance < 1;
     const double loss = (each.loss - guide.centre) / guide.unit;
     points.push_back({forecast.covariates, loss, weight, chance, index});
     regression.add(forecast.covariates, loss - dot(guide.slopes(), forecast.covariates),
@@ -124,7 +134,7 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
   for (int j = 0; j < kCovariates; ++j) slopes[j] += guide.slopes()[j];
 
   const double lowest = (evidence_.lowest - guide.centre) / guide.unit;
-  const double highest = (evidence_.highest - guide.centre) / guide.unit;
+  const double highest = (worst - guide.centre) / guide.unit;
   double total = intercept * examples.count + dot(slopes, totals), variance = 0, heaviest = 0;
   std::vector<Residual> residuals;
   std::vector<Surprise> gains, failures;
@@ -134,15 +144,16 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
     failures.push_back({each.room_above / each.weight, leverage});
     heaviest = std::max(heaviest, leverage);
   }
-  const auto allow_for = [&](double predicted, double weight, double chance) {
-    const double leverage = leverage_of(weight, chance);
+  const auto allow_for = [&](double predicted, double leverage) {
     gains.push_back({predicted - lowest, leverage});
     failures.push_back({highest - predicted, leverage});
   };
   for (const int64_t row : guide.outliers()) {
     const Forecast forecast = guide.forecast(row);
-    allow_for(intercept + dot(slopes, forecast.covariates), examples.weight(row), runner.level * forecast.lean);
+    allow_for(intercept + dot(slopes, forecast.covariates),
+              leverage_of(examples.weight(row), runner.level * forecast.lean));
   }
+  if (!guide.forecasts()) allow_for(intercept, heaviest);
   residuals.reserve(points.size());
   std::vector<std::pair<float, float>> terms(seen.size());
   double covariance = 0;
@@ -151,7 +162,7 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
     const double term = each.weight * residual / each.chance;
     total += term, variance += term * term * (1 - each.chance);
     residuals.push_back({residual, each.weight, each.chance});
-    allow_for(predicted, each.weight, each.chance);
+    allow_for(predicted, leverage_of(each.weight, each.chance));
     terms[each.index] = {std::clamp(each.weight * residual, -1e30, 1e30), each.chance};
     if (each.index < runner.last_terms.size() && runner.last_terms[each.index].second > 0) {
       const auto [before, chance] = runner.last_terms[each.index];
@@ -164,16 +175,19 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
   const double size = regression.effective_size();
   const double fitted = 1 + regression.covariates_in_use() * size / (size + kPriorSize);
   const double unit = guide.unit / examples.count, mean = guide.centre + unit * total;
-  if (size < fitted + 2) return {points.empty() ? NAN : mean, INFINITY, -INFINITY, INFINITY, 0, 0, 0, 0};
+  // Rows that were sure to be drawn say nothing about the others.
+  if (std::min(size, by_chance) < fitted + 2)
+    return {points.empty() ? NAN : mean, INFINITY, -INFINITY, INFINITY, 0, 0, 0, 0};
   const double widened = unit * std::sqrt(size / (size - fitted));
   // A new guide changes the estimate by more than its new rows do, so the correlation of the two looks is measured.
   const double correlation = covariance > 0 ? covariance / std::sqrt(variance * runner.last_variance) : 0;
   const double z = runner.looks.next(correlation, risk);
   runner.last_terms = std::move(terms), runner.last_variance = variance;
+  const double rounding = kRounding * std::abs(guide.centre);
   return {mean,
           widened * std::sqrt(variance),
-          mean - widened * reach(residuals, gains, 1, z),
-          mean + widened * reach(residuals, failures, -1, normal_bar(upper_risk)),
+          mean - widened * reach(residuals, gains, 1, z) - rounding,
+          mean + widened * reach(residuals, failures, -1, normal_bar(upper_risk)) + rounding,
           z,
           evidence_.lowest,
           widened * below,

@@ -41,8 +41,8 @@ class Field {
   // `risk`. The upper one is wrong with a chance of `upper_risk`, whatever came before.
   void record(size_t candidate, const double* losses, double risk, double upper_risk);
   const Estimate& estimate(size_t candidate) const { return runners_[candidate].estimate; }
-  // Counts this among the losses seen, for the room that it leaves.
-  void widen(double loss);
+  // Every bound then allows for any loss in this range.
+  void set_range(double lowest, double highest);
 
  private:
   // Each candidate walks over the rows in an order of its own. A row is in its sample if its place in that walk, as a
@@ -63,6 +63,7 @@ class Field {
     double draw(uint32_t place, int64_t rows) const { return (place + jitter) / rows; }
   };
 
+  void widen(double loss);
   Estimate exact(size_t candidate) const;
   Estimate sampled(size_t candidate, double risk, double upper_risk);
 

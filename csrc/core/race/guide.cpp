@@ -15,6 +15,8 @@ constexpr double kRelevantGap = 0.15;
 // Every row's variance is raised by this share of the typical one, and of its room's square.
 constexpr double kFloor = 0.02, kRoomShare = 0.1;
 constexpr double kUsualDeviations = 3;
+// A candidate that trails another by this many of the other's deviations has diverged.
+constexpr double kDivergedGap = 1000;
 
 // Four classes to a doubling: the exponent and two bits of the mantissa.
 int class_of(float lean) {
@@ -49,18 +51,35 @@ Guide::Guide(const Evidence& evidence, const std::vector<double>& estimates)
   classify();
 }
 
-// The scale is that of the candidate with the most evaluations, which is among the best.
+// The scale is that of the candidate with the most evaluations, which is among the best. In the first round it can
+// be any, so one that has diverged gives way.
 void Guide::set_scale(const std::vector<double>& estimates) {
   const auto size = [&](size_t each) { return std::isnan(estimates[each]) ? 0 : evidence_.seen[each].size(); };
   size_t leader = 0;
   for (size_t each = 0; each < estimates.size(); ++each) {
     if (size(each) > size(leader) || (size(each) == size(leader) && estimates[each] < estimates[leader])) leader = each;
   }
-  centre = estimates[leader];
-  double squares = 0;
-  for (const Observation& each : evidence_.seen[leader]) squares += (each.loss - centre) * (each.loss - centre);
-  unit = std::sqrt(squares / evidence_.seen[leader].size());
-  if (!(unit > 1e-12 * std::abs(centre))) unit = highest > lowest ? highest - lowest : 1;
+  const auto deviation = [&](size_t each) {
+    double squares = 0;
+    for (const Observation& seen : evidence_.seen[each])
+      squares += (seen.loss - estimates[each]) * (seen.loss - estimates[each]);
+    const double root = std::sqrt(squares / size(each));
+    return root > 1e-12 * std::abs(estimates[each]) ? root : 0;
+  };
+  const size_t most = size(leader);
+  for (size_t each = 0; each < estimates.size(); ++each) {
+    if (2 * size(each) < most || estimates[each] >= estimates[leader]) continue;
+    const double own = deviation(each);
+    if (own > 0 && estimates[leader] - estimates[each] > kDivergedGap * own) leader = each;
+  }
+  centre = estimates[leader], unit = deviation(leader);
+  if (unit == 0) unit = highest > lowest ? highest - lowest : 1;
+
+  highest_sound = evidence_.highest_possible;
+  for (size_t each = 0; each < estimates.size(); ++each) {
+    if (estimates[each] - centre > kDivergedGap * unit) continue;
+    for (const Observation& seen : evidence_.seen[each]) highest_sound = std::max(highest_sound, seen.loss);
+  }
 }
 
 float Guide::standardised(double loss) const { return std::clamp((loss - centre) / unit, -1e6, 1e6); }
@@ -211,7 +230,7 @@ void Guide::fit_variances(std::vector<Lesson>& lessons) {
 
 void Guide::classify() {
   const Examples& examples = evidence_.examples;
-  const double range = tallies_.empty() ? 0 : standardised(highest) - standardised(lowest);
+  const double range = tallies_.empty() ? 0 : standardised(highest_sound) - standardised(lowest);
   leans_.resize(examples.count);
   classes_.resize(1 << 10);
   largest_lean_ = 0;

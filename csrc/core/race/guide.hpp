@@ -29,6 +29,7 @@ class Guide {
   // `estimates` has each candidate's mean so far, or NaN for one that is to be ignored.
   Guide(const Evidence& evidence, const std::vector<double>& estimates);
 
+  bool forecasts() const { return !tallies_.empty(); }
   Forecast forecast(int64_t row) const { return forecast(row, tally(row)); }
   // The forecast as it would be had the candidate never been evaluated on the row of its `index`th observation.
   // Otherwise its own losses would set their chances, and bias its estimate.
@@ -50,6 +51,8 @@ class Guide {
 
   // Forecasts are of (loss - centre) / unit, and rooms are up to these losses.
   double centre = 0, unit = 1, lowest, highest;
+  // The highest loss that is possible, or was seen in a candidate that has not diverged.
+  double highest_sound = highest;
 
  private:
   static constexpr int kAnchors = kCovariates - 1 - kProbeCovariates, kSpreads = 6;

@@ -6,7 +6,7 @@ import math
 import traceback
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Generic, NamedTuple, Self
+from typing import Generic, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,10 +29,12 @@ from rankcore.inputs.matching import EntriesLike
 from rankcore.inputs.opening import LossesLike
 
 
-class Call(NamedTuple):
-    """A step whose rows are drawn. `losses` is in their order, and NaN at `missing`, which ascend by example."""
+@dataclasses.dataclass
+class Call(Generic[C]):
+    """A step whose rows are drawn. `losses` is in their order. The batch asks for those at `missing`."""
 
     step: Step
+    batch: Batch[C] | None
     losses: NDArray[np.float64]
     missing: NDArray[np.intp]
     indices: NDArray[np.int64]
@@ -113,7 +115,8 @@ class Race(Generic[C]):
         self._track = Track(self._examples, self._rules, seed)
         self._entries: list[Entry[C]] = []
         self._round: collections.deque[Step] = collections.deque()
-        self._awaited: dict[Batch[C], Call] = {}
+        self._awaited: dict[Batch[C], Call[C]] = {}
+        self._unrecorded: collections.deque[Call[C]] = collections.deque()
         self._round_size = 1
         self._first_error: BaseException | None = None
         self._journal = None if journal is None else Journal(journal, n, optional_text("label", label) or "")
@@ -159,30 +162,33 @@ class Race(Generic[C]):
         Returns:
             A batch for `tell` or `fail`. None if the race is over, or must first be told of the batches that are out.
         """
-        while True:
-            spent_before = self._track.evaluations
-            is_new = not self._round and not self._awaited
+        self._record_told()
+        while not self._awaited or self._round:
+            is_new, spent_before, is_short = not self._round, self._track.evaluations, False
             if is_new:
                 self._round.extend(next_round(self._track))
-                self._round_size = max(1, len(self._round))
-            moved = False
+                self._round_size = len(self._round)
+                if not self._round:
+                    break
             while self._round:
                 if (call := self._drawn(self._round.popleft())) is None:
+                    is_short = True
                     continue
-                if len(call.missing):
-                    number = call.step.candidate
-                    batch = Batch(self._entries[number].candidate, call.indices.copy(), number)
-                    self._awaited[batch] = call
-                    return batch
-                self._record(call.step, call.losses)
-                moved = True
-            # Under a budget, a round that could afford nothing is the last.
-            stalled = not moved or (self._rules.budget is not None and self._track.evaluations == spent_before)
-            if self._awaited or (is_new and stalled):
-                return None
+                if call.batch is not None:
+                    self._awaited[call.batch] = call
+                    self._unrecorded.append(call)
+                    return call.batch
+                self._unrecorded.append(call)
+                self._record_told()
+            # A round that the budget cut to nothing is the last. One that drew no new rows by chance is not.
+            if is_new and is_short and self._track.evaluations == spent_before:
+                break
+        return None
 
     def tell(self, batch: Batch[C], losses: ArrayLike) -> None:
         """Report a batch's losses. If one is NaN or infinite, the candidate has failed.
+
+        They count in the standings once all earlier batches are back.
 
         Args:
             batch: A batch from `ask`.
@@ -197,7 +203,7 @@ class Race(Generic[C]):
             self._journal.store(self._entries[batch.number].name, call.indices, values)
         call.losses[call.missing] = values
         del self._awaited[batch]
-        self._record(call.step, call.losses)
+        self._record_told()
 
     def fail(self, batch: Batch[C], error: BaseException | str) -> None:
         """Report that a batch could not be evaluated. Its candidate leaves the race, and the others go on.
@@ -212,6 +218,7 @@ class Race(Generic[C]):
             traceback.clear_frames(error.__traceback__)  # They may hold a model that ran out of memory.
             self._first_error = error
         self._retire(batch.number, described(error))
+        self._record_told()
 
     def run(
         self, evaluate: Evaluate[C], *, cluster: str | None = None, gpus: bool = False, progress: bool | None = None
@@ -233,7 +240,7 @@ class Race(Generic[C]):
     def challenge(self, candidate: C, evaluate: Evaluate[C], *, name: str | None = None) -> Standing[C]:
         """Enter a candidate, and race it against the best so far.
 
-        Without a `loss_range` or a `budget`, earlier candidates are not evaluated again, so they may be gone.
+        In a decided race with no `loss_range`, earlier candidates are not evaluated again, so they may be gone.
 
         Args:
             candidate: The new candidate, such as a training step's number.
@@ -286,24 +293,32 @@ class Race(Generic[C]):
             handicaps = [self._rules.cost_weight * (each.cost or 0) for each in entries]
             self._track.add(handicaps, [each.affordable for each in entries])
 
-    def _drawn(self, step: Step) -> Call | None:
+    def _drawn(self, step: Step) -> Call[C] | None:
         """None if the budget does not allow it."""
-        track = self._track
-        rows = track.field.draw(step.candidate, step.level)
-        if len(rows) > track.budget_left:
+        track, entry = self._track, self._entries[step.candidate]
+        if (drawn := track.draw(step)) is None:
             return None
-        track.evaluations += len(rows)
+        step, rows = drawn
         # Sorting the examples with their places in the low bits is several times faster than an argsort.
         keys = self._examples.order.take(rows).astype(np.int64) << 32
         keys |= np.arange(len(rows))
         keys.sort()
         indices, places, losses = keys >> 32, keys & 0xFFFFFFFF, np.empty(len(rows))
-        if self._journal is None:
-            return Call(step, losses, places, indices)
-        losses[places] = stored = self._journal.look_up(self._entries[step.candidate].name, indices)
-        missing = np.isnan(stored)
-        fault_in(stored[~missing], indices[~missing], self._rules)
-        return Call(step, losses, places[missing], indices[missing])
+        if self._journal is not None:
+            losses[places] = stored = self._journal.look_up(entry.name, indices)
+            missing = np.isnan(stored)
+            fault_in(stored[~missing], indices[~missing], self._rules)
+            places, indices = places[missing], indices[missing]
+        batch = Batch(entry.candidate, indices.copy(), step.candidate) if len(indices) else None
+        track.evaluations += len(rows)
+        return Call(step, batch, losses, places, indices)
+
+    def _record_told(self) -> None:
+        """A bound depends on the losses that were recorded before it, so calls are recorded in the order of asking."""
+        while self._unrecorded and self._unrecorded[0].batch not in self._awaited:
+            call = self._unrecorded.popleft()
+            if self._entries[call.step.candidate].error is None:
+                self._record(call.step, call.losses)
 
     def _record(self, step: Step, losses: NDArray[np.float64]) -> None:
         self._track.record(step, -losses if self._rules.higher_is_better else losses)
@@ -313,7 +328,7 @@ class Race(Generic[C]):
         self._entries[number].error = error
         self._track.state["entered"][number] = False
 
-    def _call_of(self, batch: Batch[C]) -> Call:
+    def _call_of(self, batch: Batch[C]) -> Call[C]:
         if not isinstance(batch, Batch) or batch not in self._awaited:
             raise ValueError("this race awaits no such batch: pass what ask returned, and pass it once")
         return self._awaited[batch]
@@ -323,10 +338,10 @@ class Race(Generic[C]):
             raise TypeError(f"evaluate must be a function of a candidate and indices, not {evaluate!r:.80}")
         workers = workers_for(cluster, gpus=checked_gpus(gpus, cluster))
         sound = [each for each in self._entries if each.error is None]
-        interrupted = list(self._awaited)
+        interrupted = collections.deque(self._awaited)
 
         def ask() -> tuple[Batch[C], int] | None:
-            batch = interrupted.pop(0) if interrupted else self.ask()
+            batch = interrupted.popleft() if interrupted else self.ask()
             return None if batch is None else (batch, self._round_size)
 
         with Progress(progress) as bar:

@@ -29,10 +29,14 @@ MEDIAN_CALLS = 8
 
 
 def next_round(track: Track) -> list[Step]:
-    """Empty once the race is decided."""
+    """Empty once the race is decided, or its budget is spent."""
     state, now = track.state, track.standings()
     if now.decided:
-        state["dropped"] |= ~now.running
+        # A bar that an upper bound set can rise again, or go when its leader fails.
+        if not track.rules.loss_range:
+            state["dropped"] |= ~now.running
+        return []
+    if track.budget_left <= 0:
         return []
     unfinished = now.running & ~now.finished
     if (new := np.flatnonzero(unfinished & (state["size"] == 0))).size:

@@ -42,6 +42,8 @@ class Rules:
             is_range = False
         if not is_range:
             raise ValueError(f"loss_range must be two finite numbers in order, such as (0, 1), not {self.loss_range!r}")
+        if self.loss_range is not None:
+            object.__setattr__(self, "loss_range", (float(low), float(high)))
 
     @property
     def sign(self) -> int:

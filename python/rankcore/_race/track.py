@@ -64,10 +64,10 @@ class Track:
     def __init__(self, examples: Examples, rules: Rules, seed: int) -> None:
         self.rules, self.rows, self._has_probes = rules, len(examples.order), bool(examples.probes.size)
         self.field = _native.RaceField(self.rows, examples.weights, examples.probes, seed)
-        for loss in rules.loss_range or ():
-            self.field.widen(rules.sign * loss)
+        if rules.loss_range:
+            self.field.set_range(*sorted(rules.sign * loss for loss in rules.loss_range))
         self.ladder = Ladder(self.field.lean_classes())
-        self.state = np.zeros(0, STATE)
+        self.state = self._room = np.zeros(0, STATE)
         self.evaluations = self._arrivals = self._guided_at = 0
         self._guide_leader = -1
 
@@ -88,7 +88,11 @@ class Track:
             self._arrivals += 1
             new["upper_risk"] = risk * UPPER_SHARE / (self._arrivals * (self._arrivals + 1) * len(new))
             new["risk"] *= 1 - UPPER_SHARE
-        self.state = np.concatenate([self.state, new])
+        before, after = len(self.state), len(self.state) + len(new)
+        if after > len(self._room):
+            self._room = np.concatenate([self.state, np.zeros(after, STATE)])
+        self.state = self._room[:after]
+        self.state[before:] = new
         self.field.add_candidates(len(new))
 
     def steps(self, chosen: NDArray[np.intp], sizes: Floats) -> list[Step]:
@@ -107,11 +111,23 @@ class Track:
         shares = ((after - before) / (end - before + 1e-12)).clip(1e-9, 0.99)
         return list(map(Step, chosen.tolist(), sizes.tolist(), levels.tolist(), shares.tolist()))
 
+    def draw(self, step: Step) -> tuple[Step, NDArray[np.uint32]] | None:
+        """A step's new rows. Their number is random, so the step shrinks until the budget allows them, if it can."""
+        old = self.state["size"].item(step.candidate)
+        while self.budget_left > 0:
+            if len(rows := self.field.draw(step.candidate, step.level)) <= self.budget_left:
+                return step, rows
+            if step.size - old < 1:
+                break
+            (step,) = self.steps(np.array([step.candidate]), np.array([(old + step.size) / 2]))
+        return None
+
     def record(self, step: Step, losses: Floats) -> None:
         handicap, _, risk, upper_risk, seen, calls, *flags = self.state[step.candidate].item()
-        self.field.record(step.candidate, losses, risk * step.share, upper_risk * step.share)
         kept, seen, calls = 1 - step.share, seen + len(losses), calls + bool(len(losses))
         self.state[step.candidate] = (handicap, step.size, risk * kept, upper_risk * kept, seen, calls, *flags)
+        # This comes last, since a Ctrl-C that is pressed during it is raised right after it.
+        self.field.record(step.candidate, losses, risk * step.share, upper_risk * step.share)
 
     def look(self, candidate: int) -> Look:
         """In the user's direction. The bounds widen if a lower loss than any before has been seen since."""
@@ -132,7 +148,11 @@ class Track:
         bar = ceiling[leaders[-1]] - self.rules.tolerance if len(leaders) == top else np.inf
         running = able & (low < bar)
         running[leaders] = True
-        return Standings(mean, low, error, finished, running, leaders, bool(running.sum() == len(leaders)))
+        # The winners' order must be shown too. Among those evaluated in full, it always is.
+        ranked = leaders[np.argsort(mean[leaders], kind="stable")]
+        is_ordered = (low[ranked[1:]] >= np.maximum.accumulate(high[ranked[:-1]]) - self.rules.tolerance).all()
+        decided = bool(running.sum() == len(leaders) and is_ordered)
+        return Standings(mean, low, error, finished, running, leaders, decided)
 
     def steer(self, now: Standings) -> None:
         """Learns a new guide, if there is much more to learn it from, or a new best."""
