@@ -104,9 +104,9 @@ def test_a_guided_search_learns_the_full_set_and_not_a_subset():
 
 
 def test_the_default_strategy_climbs_on_coreset_scores():
-    outcome = search_on_coreset(SPACE, Errors(), **PLAN | {"queries": 50})
-    assert np.mean([each.arch["skill"] for each in outcome.results[-20:]]) > 13
-    assert outcome.best.arch["skill"] >= 18
+    outcomes = [search_on_coreset(SPACE, Errors(), **PLAN | {"queries": 50}, seed=seed) for seed in range(10)]
+    assert np.mean([each.arch["skill"] for outcome in outcomes for each in outcome.results[-20:]]) > 13
+    assert np.median([outcome.best.arch["skill"] for outcome in outcomes]) >= 18
 
 
 def test_higher_is_better_and_costs():
