@@ -1,4 +1,4 @@
-"""Pick a small evaluation subset on which unseen models rank as on the full set."""
+"""Compare many models with few evaluations: race them to find the best, or rank them on a small subset."""
 
 from typing import TYPE_CHECKING
 

@@ -32,7 +32,7 @@ def _global_options(
 def _app(first_argument: str) -> typer.Typer:
     """Imports only the command that is asked for, since some take long to load."""
     app = typer.Typer(
-        help="Pick a small evaluation subset on which unseen models rank as on the full set.",
+        help="Compare many models with few evaluations: race them to find the best, or rank them on a small subset.",
         callback=_global_options,
         context_settings={"help_option_names": ["-h", "--help"]},
         add_completion=False,
