@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import rankcore
 from rankcore.cli import main
 from tests.support.harness_logs import write_run
+from tests.support.synthetic import sure_models
 
 DIFFICULTY = np.random.default_rng(0).random((600, 1)) + np.random.default_rng(1).normal(0, 0.1, (600, 7))
 CORRECT = np.less(DIFFICULTY, [0.5, 0.6, 0.7, 0.8, 0.75, 0.75, 0.3]).astype(np.uint8)
@@ -188,3 +189,41 @@ def test_tasks_weights_costs_and_gaps_reach_select(run):
     assert rankcore.load("c.npz") == rankcore.select(
         values, budget=200, example_ids=IDS, probe_names=list("abcd"), **keywords
     )
+
+
+def scores_in(output):
+    return [model["score"] for model in json.loads(output[1])["models"]]
+
+
+def test_the_probabilities_in_logs_are_used_unasked(run):
+    errors, given = sure_models(600, 10)
+    for column, folder in enumerate(["new", *["probes"] * 8, "new"]):
+        write_run(Path(folder), f"m{column}", {"t": 1.0 - errors[:, column]}, probabilities={"t": given[:, column]})
+    assert "with probabilities" in run("select probes --size 60 --output c.npz")[1]
+    coreset = rankcore.load("c.npz")
+    correct, given = (each[coreset.indices][:, [0, -1]] for each in (~errors, given))
+    assert scores_in(run("score c.npz new --json")) == pytest.approx(coreset.score(correct, given))
+    assert scores_in(run("score c.npz new --json --no-probabilities")) == pytest.approx(coreset.score(correct))
+    assert coreset.score(correct, given) != pytest.approx(coreset.score(correct))
+    run("select probes --size 60 --output c.npz --no-probabilities")
+    assert rankcore.load("c.npz").link is None
+
+
+def test_probabilities_come_in_a_file_of_their_own_or_beside_the_losses(run):
+    errors, given = sure_models(2000, 14)
+    for name, columns in {"probes": slice(1, -1), "best": 0, "worst": -1}.items():
+        np.save(f"{name}.npy", errors[:, columns])
+        np.save(f"{name}_p.npy", given[:, columns])
+        np.savez(f"{name}.npz", losses=errors[:, columns], probabilities=given[:, columns])
+    run("select probes.npy --probabilities probes_p.npy --size 100 --output c.npz")
+    run("select probes.npz --size 100 --output beside.npz")
+    coreset = rankcore.load("c.npz")
+    assert coreset == rankcore.load("beside.npz")
+    expected = coreset.score(*(each[coreset.indices][:, [0, -1]] for each in (errors, given)))
+    files = "best.npy worst.npy --probabilities best_p.npy --probabilities worst_p.npy --json"
+    for results in files, "best.npz worst.npz --json":
+        assert scores_in(run(f"score c.npz {results}")) == pytest.approx(expected)
+        assert json.loads(run(f"compare c.npz {results}")[1])["difference"] == pytest.approx(expected[1] - expected[0])
+    assert json.loads(run("assess probes.npz --size 100 --splits 4 --json")[1])["uses_probabilities"]
+    assert "once for each" in run("score c.npz best.npy worst.npy --probabilities best_p.npy")[2]
+    assert "not both" in run("score c.npz best.npy --probabilities best_p.npy --no-probabilities")[2]

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import rankcore
+from rankcore._coreset.link import Link
 from tests.support import FIXTURES
 from tests.support.synthetic import cross_entropies
 
@@ -94,6 +95,15 @@ def test_format_version_3_still_opens():
         loss_range=(0.0, 1.0),
     )
     assert coreset.score([0, 1, 1, 0]) == 0.5625
+
+
+def test_format_version_4_keeps_its_link():
+    coreset = rankcore.load(FIXTURES / "coreset_v4_link.npz")
+    steps = np.linspace(1, 0, 129)
+    assert coreset.link == Link(steps > 0.5, steps, 0.25, 0.75, offset=0.0625, usual_gap=0.0, gap_deviation=0.125)
+    # The log-odds are 1 unit from 0, where the smoothed losses are 1/4 and 3/4.
+    expected = 0.25 * 0.25 + 0.75 * (0.75 * 0.25 + 0.25 * 0.75) - 0.0625
+    assert coreset.score([0, 1, 0, 0], [0.75, 0.25, 0.75, 0.75]) == pytest.approx(expected)
 
 
 def test_format_version_4_still_opens():

@@ -96,7 +96,7 @@ def test_a_truncated_store_is_refused(folder, name):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"version": 3}, "upgrade"), ({"format": "other"}, "not a loss store"), ({"n": "x"}, "damaged")],
+    [({"version": 4}, "upgrade"), ({"format": "other"}, "not a loss store"), ({"n": "x"}, "damaged")],
 )
 def test_another_format_is_refused(folder, change, cause):
     path = folder / "manifest.json"
@@ -266,7 +266,7 @@ def test_the_matrix_is_never_in_memory(cases, tmp_path):
     assert peak < losses.nbytes / 8
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_every_format_version_stays_readable(version):
     path = FIXTURES / f"store_v{version}"
     expected, labels = np.float32(np.arange(12)[:, None] * [1, 5, 7] % 12 / 4), np.arange(12) % 3
@@ -274,6 +274,7 @@ def test_every_format_version_stays_readable(version):
     np.testing.assert_array_equal(table.losses, expected)
     np.testing.assert_array_equal(table.labels, labels)
     np.testing.assert_array_equal(table.example_digests, DIGESTS[:12] if version > 1 else None)
+    np.testing.assert_array_equal(table.probabilities, expected / 4 if version > 2 else None)
     coreset = rankcore.select(path, 6, method="stratified")
     assert (coreset.probe_names, coreset.loss_kind) == (("a", "b", "c"), "cross_entropy")
     assert coreset.indices.tolist() == rankcore.select(expected, 6, method="stratified", labels=labels).indices.tolist()
@@ -327,7 +328,8 @@ def test_only_an_interruption_leaves_the_store_unfinished(cases, collect, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("version", "name"), [(1, "losses.f32"), (2, "losses.f32"), (2, "labels.i64"), (2, "digests.u64")]
+    ("version", "name"),
+    [(1, "losses.f32"), (2, "losses.f32"), (2, "labels.i64"), (2, "digests.u64"), (3, "probabilities.f32")],
 )
 def test_a_changed_number_is_refused(tmp_path, version, name):
     folder = shutil.copytree(FIXTURES / f"store_v{version}", tmp_path / "store")
@@ -336,6 +338,23 @@ def test_a_changed_number_is_refused(tmp_path, version, name):
     (folder / name).write_bytes(content)
     with pytest.raises(ValueError, match=f"{name} is damaged"):
         rankcore.select(folder, 6)
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_probe_resumes_only_if_its_probabilities_are_whole(tmp_path, damaged):
+    wanted, given = Manifest(12, "error", "", "data", False, has_probabilities=True), np.float32(np.arange(12) / 16)
+    with writing(tmp_path, wanted) as writer:
+        writer.begin({"a": "model"}, ["a"])
+        writer.append("a", given[:5] < 0.5, given[:5])
+    if damaged:
+        (tmp_path / "probabilities.f32").write_bytes(bytes(20))
+    with writing(tmp_path, wanted) as writer:
+        rows = writer.rows("a")
+        assert rows == (0 if damaged else 5)
+        writer.begin({"a": "model"}, ["a"])
+        writer.append("a", given[rows:] < 0.5, given[rows:])
+        writer.end(["a"])
+    np.testing.assert_array_equal(LossStore(tmp_path).probabilities(["a"])[:, 0], given)
 
 
 def test_a_changed_name_is_refused(folder):

@@ -22,6 +22,7 @@ def write_run(
     shots="",
     filters=("none",),
     metrics=lambda value, _filter: {"acc": value},
+    probabilities=None,
     **results,
 ):
     """`values` has each task's results in full. `ids` are those that were run, on `documents` if those are others."""
@@ -49,6 +50,9 @@ def write_run(
                         "prompt_hash": sha(shots + question),
                         "target_hash": sha("1"),
                     }
+                    if probabilities is not None:
+                        right = probabilities[task][document]
+                        sample["filtered_resps"] = [[str(np.log(each)), "False"] for each in (1 - right, right)]
                     file.write(json.dumps(sample | scores, ensure_ascii=False) + "\n")
                 figures[task] |= {f"{metric}{kind},{name}": 0.5 for metric in scores for kind in ("", "_stderr")}
     config = {"model": "hf", "model_args": {"pretrained": model, **(arguments or {})}}

@@ -20,3 +20,10 @@ def matrices(draw, max_rows=5000, max_probes=40):
 def stacked(n, probes, dtype=np.float32):
     losses = np.concatenate([cross_entropies(100_000, probes)] * (n // 100_000))
     return (losses > 0.7).view(np.uint8) if dtype == np.uint8 else losses.astype(dtype, copy=False)
+
+
+def sure_models(examples, models):
+    """Errors between two classes, with the probabilities of the right one. The best model comes first."""
+    rng = np.random.default_rng(0)
+    margins = rng.normal(size=(examples, 1)) + np.linspace(1.3, 0.6, models) + 0.4 * rng.normal(size=(examples, models))
+    return margins < 0, 1 / (1 + np.exp(-2 * margins))

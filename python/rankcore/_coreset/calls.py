@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rankcore._coreset.candidates import reference_losses
 from rankcore._coreset.estimation import Errors, Estimator
 from rankcore._coreset.results import Comparison, Ranking
-from rankcore._coreset.scoring import is_sample, scores_of, two_sided_z, warn_of_no_chances
+from rankcore._coreset.scoring import is_sample, scores_of, sharpened_scores, two_sided_z, warn_of_no_chances
 from rankcore._coreset.subset import Floats
 from rankcore._coreset.thresholds import reference_threshold, sampling_threshold
 from rankcore.inputs.opening import LossesLike
@@ -18,7 +18,12 @@ MAX_CANDIDATES = 4096
 
 
 def compared(
-    estimator: Estimator, columns: NDArray[Any], allowed: float, confidence: float, reference: LossesLike | None
+    estimator: Estimator,
+    columns: NDArray[Any],
+    allowed: float,
+    confidence: float,
+    reference: LossesLike | None,
+    probabilities: NDArray[Any] | None = None,
 ) -> Comparison:
     """`allowed` is how much worse than the second column the first may be."""
     subset = estimator.subset
@@ -35,6 +40,10 @@ def compared(
         better = "first" if sign * gap < 0 else "second"
     least_worse, most_worse = sorted([sign * low, sign * high])
     within = True if better == "first" or most_worse <= allowed else False if least_worse > allowed else None
+    if probabilities is not None:
+        calls = np.zeros((2, 2), np.int8) if better is None else np.sign(scores - scores[:, None]).astype(np.int8)
+        scores = _in_line_with(calls, sharpened_scores(estimator, columns, probabilities), scores)
+        gap = min(max(float(scores[0] - scores[1]), low), high)
     return Comparison(better, gap, float(z[0, 1]), confidence, (low, high), within)
 
 
@@ -44,12 +53,26 @@ def ranked(
     names: tuple[str, ...] | None,
     confidence: float,
     reference: LossesLike | None,
+    probabilities: NDArray[Any] | None = None,
 ) -> Ranking:
     scores, z, _, _ = _pairs(estimator, columns)
     bar = max(sampling_threshold(z, confidence), _reference_bar(estimator, reference, confidence))
     sign = -1 if estimator.subset.higher_is_better else 1
     calls = (-sign * np.sign(z) * (np.abs(z) >= bar)).astype(np.int8)
+    if probabilities is not None:
+        scores = _in_line_with(sign * calls, sharpened_scores(estimator, columns, probabilities), scores)
     return Ranking(scores, z, calls, np.argsort(sign * scores, kind="stable"), confidence, names)
+
+
+def _in_line_with(calls: NDArray[Any], sharpened: Floats, plain: Floats) -> Floats:
+    """Two models whose sharpened scores go against a call keep their plain ones. A call of 1 says that i is below j."""
+    is_plain = np.zeros(len(plain), bool)
+    while True:
+        scores = np.where(is_plain, plain, sharpened)
+        against = (calls > 0) & (scores[:, None] >= scores)
+        if not (further := (against.any(0) | against.any(1)) & ~is_plain).any():
+            return scores
+        is_plain |= further
 
 
 def _pairs(estimator: Estimator, columns: NDArray[Any]) -> tuple[Floats, Floats, Floats, Errors]:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from rankcore._matrix.source import Source, require_same_run
 from rankcore._matrix.table import LossTable
 from rankcore._matrix.view import MatrixView
 from rankcore.inputs.opening import LossesLike, as_table
+from rankcore.inputs.probabilities import ProbabilitiesLike, with_probabilities
 from rankcore.inputs.task_ids import task_ids
 
 
@@ -31,9 +33,11 @@ class Candidates(NamedTuple):
     loss_kind: str | None
     unmatched_ids: Any
     """Their ids, if the coreset has nothing to match those with."""
+    probabilities: NDArray[Any] | None
+    """In the shape and order of `values`, if the coreset can use them."""
 
 
-def on_the_subset(coreset: Subset, losses: LossesLike) -> Candidates:
+def on_the_subset(coreset: Subset, losses: LossesLike, probabilities: ProbabilitiesLike = None) -> Candidates:
     table = as_table(losses, coreset=coreset)
     require_same_measure(coreset, table, "losses")
     # Results go by position, so a caller must know of a column of numbers that has none. Those have a reason.
@@ -52,7 +56,32 @@ def on_the_subset(coreset: Subset, losses: LossesLike) -> Candidates:
             f"the model {table.probe_names[column][:80]!r} has no result for the id "
             f"{str(np.asarray(table.example_ids)[rows[row]])[:80]!r}: evaluate it on all of the coreset's examples"
         )
-    return Candidates(values, table.probe_names, table.loss_kind, table.example_ids if rows is None else None)
+    unmatched_ids = table.example_ids if rows is None else None
+    given = _probabilities(coreset, table, probabilities)
+    given = given if given is None or rows is None else given[rows]
+    return Candidates(values, table.probe_names, table.loss_kind, unmatched_ids, given)
+
+
+def _probabilities(coreset: Subset, table: LossTable, given: ProbabilitiesLike) -> NDArray[Any] | None:
+    if given is not None and given is not False:
+        require_link(coreset)
+    row_ids = coreset.example_ids if len(table.losses) == len(coreset) else None
+    return None if coreset.link is None else with_probabilities(table, given, row_ids).probabilities
+
+
+def require_link(coreset: Subset) -> None:
+    if coreset.link is None:
+        raise ValueError(
+            "this coreset was selected without probabilities, so it cannot tell what they say of the losses: select "
+            "it with the probes' probabilities (--probabilities), which picks the same examples"
+        )
+
+
+def joined_probabilities(parts: Sequence[tuple[NDArray[Any], NDArray[Any] | None]]) -> NDArray[Any] | None:
+    """The probabilities that go with these losses, side by side. They are NaN for losses that have none."""
+    if all(given is None for _, given in parts):
+        return None
+    return np.column_stack([np.full(values.shape, np.nan) if given is None else given for values, given in parts])
 
 
 def finite_columns(values: NDArray[Any]) -> NDArray[Any]:

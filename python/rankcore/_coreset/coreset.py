@@ -3,23 +3,25 @@
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rankcore._coreset.calls import compared, ranked
-from rankcore._coreset.candidates import finite_columns, on_the_subset, require_comparable
+from rankcore._coreset.candidates import finite_columns, joined_probabilities, on_the_subset, require_comparable
 from rankcore._coreset.estimation import Estimator
 from rankcore._coreset.measures import MetricLike
 from rankcore._coreset.metric import CoresetMetric
 from rankcore._coreset.results import Comparison, Ranking
-from rankcore._coreset.scoring import intervals, scores_of, task_scores
+from rankcore._coreset.scoring import intervals, sharpened_scores, task_scores
 from rankcore._coreset.subset import Floats, Subset
 from rankcore._util.arguments import checked_confidence, flag, one_of, real_number
 from rankcore._util.atomic import PathLike
 from rankcore._util.estimate_watch import current_watch
 from rankcore._util.loss_watch import note_losses
 from rankcore.inputs.opening import LossesLike
+from rankcore.inputs.probabilities import ProbabilitiesLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,6 +74,7 @@ class Coreset(Subset):
         source: The metric that the probes' results were read by and, of a harness's logs, the harness and its tasks.
         document_hashes: A hash of each chosen document, if the probes' results came from a harness's logs.
         prompt_hashes: A hash of each one's prompt, or 0 where the probes saw different prompts.
+        link: What probabilities for the right answer say of losses, if it was selected with the probes'.
 
     Example:
         >>> errors = np.random.default_rng(0).random((5000, 14)) < np.linspace(0.1, 0.5, 14)
@@ -92,17 +95,20 @@ class Coreset(Subset):
             np.array_equal(getattr(self, each.name), getattr(other, each.name)) for each in fields(self) if each.compare
         )
 
-    def score(self, losses: LossesLike) -> float | Floats:
+    def score(self, losses: LossesLike, probabilities: ProbabilitiesLike = None) -> float | Floats:
         """Estimate each model's mean over the full set from its losses on the subset.
 
         Args:
             losses: One model's losses, shaped (m,), or many models', shaped (m, models).
+            probabilities: In the shape of `losses`, each model's probability for the right answer. They sharpen a score
+                within its sampling error, if the coreset was selected with the probes'. By default, any that came with
+                the losses are used; False ignores those.
 
         Returns:
             A float for one model, or an array with one for each. No model's score depends on the others.
         """
-        values = on_the_subset(self, losses).values
-        scores = scores_of(self._estimator, finite_columns(values))
+        values, *_, given = on_the_subset(self, losses, probabilities)
+        scores = sharpened_scores(self._estimator, finite_columns(values), given)
         note_losses(self.higher_is_better)
         current_watch().saw_estimate |= len(self) < self.n
         return float(scores[0]) if values.ndim == 1 else scores
@@ -152,6 +158,7 @@ class Coreset(Subset):
         *,
         confidence: float = 0.95,
         reference: LossesLike | None = None,
+        probabilities: tuple[LossesLike, LossesLike] | Literal[False] | None = None,
     ) -> Comparison:
         """Say which of two candidates is better on the full set, or that they are too close to call.
 
@@ -163,20 +170,33 @@ class Coreset(Subset):
             confidence: Two candidates that tie on the full set are called with a chance of at most about 1 less this.
             reference: The losses on all `n` examples of models like the candidates, which were not probes. Calls are
                 then made only at a bar that proves right on them. Needed if the coreset has no `chances`.
+            probabilities: The first's and the second's, each as for `score`. They sharpen the result's `margin`, and
+                change neither the call nor the interval.
 
         Returns:
             The call, the margin between the scores with its interval, and whether the first is within `margin`.
         """
         confidence = checked_confidence(confidence)
         allowed = real_number("margin", margin, zero_allowed=True)
-        pair = [on_the_subset(self, each) for each in (first, second)]
+        both = (probabilities,) * 2 if probabilities is None or probabilities is False else probabilities
+        if not isinstance(both, tuple | list) or len(both) != 2:
+            raise ValueError("compare takes probabilities as a pair: pass probabilities=(the first's, the second's)")
+        pair = [on_the_subset(self, each, own) for each, own in zip((first, second), both, strict=True)]
         if any(each.values.size != len(self) for each in pair):
             raise ValueError(f"compare takes two candidates' losses, each of shape ({len(self)},): use rank for more")
         require_comparable(*pair)
         columns = finite_columns(np.column_stack([each.values for each in pair]))
-        return compared(self._estimator, columns, allowed, confidence, reference)
+        given = joined_probabilities([(each.values, each.probabilities) for each in pair])
+        return compared(self._estimator, columns, allowed, confidence, reference, given)
 
-    def rank(self, losses: LossesLike, *, confidence: float = 0.95, reference: LossesLike | None = None) -> Ranking:
+    def rank(
+        self,
+        losses: LossesLike,
+        *,
+        confidence: float = 0.95,
+        reference: LossesLike | None = None,
+        probabilities: ProbabilitiesLike = None,
+    ) -> Ranking:
         """Compare all pairs of many candidates, and sort them into bands of those that are too close to call.
 
         A `reference` needs at least 10 models at 95% confidence, and 30 are better. The bar then rises until at most
@@ -188,15 +208,16 @@ class Coreset(Subset):
             confidence: On average, at least this share of the calls is right. For that, the bar rises above that of
                 `compare` when few pairs are clear.
             reference: As for `compare`.
+            probabilities: As for `score`. They sharpen the scores and the order, and change no call.
 
         Returns:
             The candidates' scores, order and bands, and the call on each pair.
         """
         confidence = checked_confidence(confidence)
-        values, names, *_ = on_the_subset(self, losses)
+        values, names, *_, given = on_the_subset(self, losses, probabilities)
         if not values.size:
             raise ValueError("losses has no candidates: give each a column")
-        return ranked(self._estimator, finite_columns(values), names, confidence, reference)
+        return ranked(self._estimator, finite_columns(values), names, confidence, reference, given)
 
     def metric(
         self, metric: MetricLike, truth: ArrayLike, *, higher_is_better: bool | None = None, with_shares: bool = False

@@ -19,8 +19,8 @@ CSV_HEADINGS = {"indices": "index", "weights": "weight", "example_ids": "id", "g
 
 def as_json(coreset: Subset) -> str:
     values, arrays = split_fields(coreset)
-    for name in "leaning_offset", "bad_loss", "loss_range":
-        del values[name]
+    for name in "leaning_offset", "bad_loss", "loss_range", "link":
+        values.pop(name, None)
     lists = {name: array.tolist() for name, array in arrays.items() if name in CSV_HEADINGS}
     return json.dumps({"size": len(coreset), **values, **lists})
 

@@ -9,12 +9,13 @@ kept among the options, unless it is 1.
 
 import json
 import zipfile
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from rankcore._coreset.link import Link
 from rankcore._coreset.subset import PER_ROW_FIELDS, PER_TASK_FIELDS, Subset
 from rankcore._util.archives import read_archive
 from rankcore._util.arguments import whole_number
@@ -33,7 +34,8 @@ def split_fields(coreset: Subset) -> tuple[dict[str, Any], dict[str, Any]]:
     values = {each.name: getattr(coreset, each.name) for each in fields(coreset)}
     names = PER_ROW_FIELDS + PER_TASK_FIELDS
     arrays = {name: np.asarray(array) for name in names if (array := values.pop(name)) is not None}
-    return values, arrays
+    link = values.pop("link")
+    return values | ({} if link is None else {"link": asdict(link)}), arrays
 
 
 def write_coreset(coreset: Subset, path: PathLike) -> None:
@@ -60,6 +62,8 @@ def read_coreset(path: PathLike, kind: type[S]) -> S:
                 # Version 2 widened its errors by this figure. No estimate uses it now, so it joins the other records.
                 if (inflation := metadata.pop("error_inflation", 1)) != 1:
                     metadata["options"]["error_inflation"] = inflation
+                if "link" in metadata:
+                    metadata["link"] = Link(**metadata["link"])
                 return kind(**metadata)
         except Exception as error:  # Damage surfaces as a dozen kinds of error from zipfile, numpy and json.
             raise ValueError(f"{path} is not a file written by Coreset.save, or is truncated or damaged") from error

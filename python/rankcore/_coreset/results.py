@@ -14,7 +14,7 @@ class Comparison:
     Attributes:
         better: "first" or "second", or None if they are too close to call.
         margin: The first's score less the second's.
-        z_score: How clear the difference is, as a standard normal deviate with the margin's sign.
+        z_score: How clear the difference is, as a standard normal deviate with the sign of the margin in losses.
         confidence: That of the call and the interval.
         interval: The lowest and highest value that the full set's margin can be.
         within_margin: True if the first is shown to be no worse than the second by more than the `margin` that

@@ -10,8 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankcore._coreset.estimation import Estimator, weighted_sums
+from rankcore._coreset.link import levels_of
 from rankcore._coreset.subset import Floats, Subset
 from rankcore._matrix.view import BLOCK_CELLS
+
+# Probabilities move a score by at most this many standard errors, and never out of the interval of that reach.
+SHARPENING_Z = -NormalDist().inv_cdf(0.025)
 
 
 def is_sample(subset: Subset) -> bool:
@@ -32,6 +36,23 @@ def scores_of(estimator: Estimator, columns: NDArray[Any]) -> Floats:
         means = np.concatenate([estimator.leaning_scores(block) for block in _column_blocks(columns)])
     # No mean lies outside its terms, so scores of 0/1 losses stay within 0 and 1.
     return np.asarray(np.clip(means, columns.min(0), columns.max(0)), np.float64)
+
+
+def sharpened_scores(estimator: Estimator, columns: NDArray[Any], probabilities: NDArray[Any] | None) -> Floats:
+    """The scores, corrected by how sure each model was. No call or interval rests on them."""
+    subset = estimator.subset
+    if probabilities is None or subset.link is None or not subset.link.smoothed_share or not is_sample(subset):
+        return scores_of(estimator, columns)
+    weights = subset.weights if subset.leaning_weights is None else subset.leaning_weights
+    blocks = zip(_column_blocks(columns), _column_blocks(probabilities.reshape(columns.shape)), strict=True)
+    scores = []
+    for block, given in blocks:
+        corrections = subset.link.corrections(weights, block, levels_of(given, subset.weights))
+        errors = estimator.errors(block)
+        most = SHARPENING_Z * errors.unit * errors.deviation
+        moved = scores_of(estimator, block) + np.clip(corrections, -most, most)
+        scores.append(np.clip(moved, *_bounds(estimator, block, SHARPENING_Z)))
+    return np.concatenate(scores)
 
 
 def task_scores(estimator: Estimator, columns: NDArray[Any]) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rankcore._coreset.link import Link
 from rankcore._util.arguments import whole_number
 
 Floats = NDArray[np.float64]
@@ -63,6 +64,7 @@ class Subset:
     source: dict[str, Any] | None = None
     document_hashes: NDArray[np.uint64] | None = None
     prompt_hashes: NDArray[np.uint64] | None = None
+    link: Link | None = None
 
     def __post_init__(self) -> None:
         indices, weights = np.asarray(self.indices), np.asarray(self.weights, np.float64)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 class ProbeLosses(np.ndarray[Any, np.dtype[np.float32]]):
     """An (examples, probes) array that tells `select` its kind of loss, its probes' names and its examples' digests.
 
+    Errors also carry `probabilities`, an array of their shape with each model's probability for the right answer.
     Indexing, copying and pickling keep them, and so does joining arrays that agree. New values, such as `1 - losses`,
     drop them.
     """
@@ -17,12 +18,14 @@ class ProbeLosses(np.ndarray[Any, np.dtype[np.float32]]):
     loss_kind: str | None = None
     probe_names: tuple[str, ...] | None = None
     example_digests: NDArray[np.uint64] | None = None
+    probabilities: NDArray[np.float32] | None = None
 
     def __getitem__(self, key: Any) -> Any:
         part: Any = super().__getitem__(key)
         if not isinstance(part, ProbeLosses):
             return part
         part.loss_kind = self.loss_kind
+        part.probabilities = None if self.probabilities is None else self.probabilities[key]
         keys: list[Any] = [slice(None) if each is ... else each for each in (key if isinstance(key, tuple) else (key,))]
         if len(keys) > self.ndim or any(each is None for each in keys) or part.ndim > self.ndim:
             return part
@@ -48,6 +51,12 @@ class ProbeLosses(np.ndarray[Any, np.dtype[np.float32]]):
             return result
         joined, names = result.view(ProbeLosses), [part.probe_names for part in parts]
         joined.loss_kind = kinds.pop()
+        if any(part.probabilities is not None for part in parts):
+            given = [
+                np.full(part.shape, np.nan, np.float32) if part.probabilities is None else part.probabilities
+                for part in parts
+            ]
+            joined.probabilities = func(given, *args[1:], **{name: kwargs[name] for name in kwargs.keys() & {"axis"}})
         if func is np.vstack and any(part.ndim == 1 for part in parts):
             return joined  # Columns have become rows.
         adds_rows = len(joined) > len(parts[0])

@@ -31,6 +31,7 @@ class LossTable:
         costs: What evaluating a model on each example costs, such as its tokens.
         example_weights: How much each example counts in the mean. For a perplexity, these are its words or bytes.
         source: The metric that was read and, of a harness's logs, the tasks and the documents' and prompts' hashes.
+        probabilities: In the shape of `losses`, each model's probability for the right answer, or NaN if it is unknown.
 
     Example:
         >>> LossTable(np.eye(2), probe_names=("resnet_accuracy", "vit_accuracy")).higher_is_better()
@@ -50,6 +51,7 @@ class LossTable:
     costs: NDArray[np.float64] | None = None
     example_weights: NDArray[np.float64] | None = None
     source: Source | None = None
+    probabilities: NDArray[Any] | None = None
 
     def stated_direction(self) -> bool | None:
         """Tell what the table itself says of its direction, by its `source`, `loss_kind` or names.
@@ -102,7 +104,7 @@ class LossTable:
 
 def rows_of(table: LossTable, rows: NDArray[np.int64]) -> LossTable:
     """The table with only these rows, in this order."""
-    names = "example_ids", "labels", "example_digests", "tasks", "costs", "example_weights"
+    names = "example_ids", "labels", "example_digests", "tasks", "costs", "example_weights", "probabilities"
     parts: dict[str, Any] = {
         name: np.asarray(each)[rows] for name in names if (each := getattr(table, name)) is not None
     }

@@ -11,6 +11,7 @@ from rankcore._matrix.arranging import ThirdAxis
 from rankcore._methods.greedy.options import ObjectiveKeywords
 from rankcore.inputs.example_weights import Aggregate
 from rankcore.inputs.matching import EntriesLike
+from rankcore.inputs.probabilities import ProbabilitiesLike
 
 RowsLike: TypeAlias = ArrayLike | Set[int] | Coreset
 """One row number or several, a mask with an entry for each row, or a coreset."""
@@ -37,6 +38,7 @@ class DataOptions(MatrixOptions, total=False):
     aggregate: Aggregate
     example_weights: EntriesLike | None
     allow_missing: bool
+    probabilities: ProbabilitiesLike
     cluster: str | None
 
 

@@ -24,12 +24,14 @@ from rankcore._methods.base import Choice, Job, Method
 from rankcore._methods.budget import checked_budget, within_budget
 from rankcore._methods.design import Design
 from rankcore._methods.finishing import Origin, finish
+from rankcore._methods.linking import learn_link
 from rankcore._util.arguments import flag, optional_text, seed_number, whole_number
 from rankcore._util.blas import single_threaded_blas
 from rankcore._util.progress import Progress
 from rankcore.inputs.example_weights import Aggregate, amounts, weighting_of
 from rankcore.inputs.matching import EntriesLike, lined_up
 from rankcore.inputs.opening import LossesLike, as_table
+from rankcore.inputs.probabilities import ProbabilitiesLike, with_probabilities
 
 NAN_MEND = ", or set allow_missing (--allow-missing) if that probe was not run there"
 
@@ -58,6 +60,9 @@ class Request:
     design: Design = field(default_factory=Design)
     has_guesses: bool = False
     """Whether some losses were missing, so that `view` holds guesses in their place."""
+    probabilities: MatrixView | None = None
+    demands_link: bool = False
+    """Whether the caller passed the probabilities, so that a method which cannot use them is refused."""
 
     @classmethod
     def checked(
@@ -79,6 +84,7 @@ class Request:
         costs: EntriesLike | None = None,
         budget: float | None = None,
         allow_missing: bool = False,
+        probabilities: ProbabilitiesLike = None,
         seed: int = 0,
         threads: int | None = None,
         device: Device = "auto",
@@ -91,6 +97,7 @@ class Request:
         if flag("allow_missing", allow_missing):
             losses = masked_as_nan(losses)
         table = as_table(losses, workers, allow_missing=allow_missing)
+        table = with_probabilities(table, probabilities, allow_missing=allow_missing)
         if table.losses is not losses and example_axis == 1:
             table = table.transposed()
         placement = Placement(table.losses, backend, device, threads, workers)
@@ -137,6 +144,10 @@ class Request:
             source=table.source,
             design=Design(**vars(weighting), costs=prices, budget=checked_budget(budget, prices)),
             has_guesses=filled is not given,
+            probabilities=None
+            if table.probabilities is None
+            else arrange(table.probabilities, example_axis, third_axis),
+            demands_link=probabilities is not None and probabilities is not False,
         ).with_method(method, labels, options)
 
     def for_examples(self, name: str, values: Any) -> Any:
@@ -193,14 +204,34 @@ class Request:
         gpu_columns = create_method(self.method, self.options).gpu_columns(self.view.probes)
         return self.placement.place(self.view, gpu_columns, report)
 
-    def on(self, values: NDArray[Any], seed: int, options: dict[str, Any], design: Design) -> Self:
+    def on(
+        self,
+        values: NDArray[Any],
+        seed: int,
+        options: dict[str, Any],
+        design: Design,
+        probabilities: NDArray[Any] | None = None,
+    ) -> Self:
         """The same request for a part of the matrix."""
         unnamed = replace(self, example_ids=None, example_digests=None, probe_names=None, source=None)
-        return replace(unnamed, view=MatrixView(values), seed=seed, options=options, design=design)
+        given = None if probabilities is None else MatrixView(probabilities)
+        return replace(unnamed, view=MatrixView(values), seed=seed, options=options, design=design, probabilities=given)
 
     def select(self, size: object, progress: bool | None) -> Coreset:
         with Progress(progress) as bar, single_threaded_blas():
-            return finish(*self.choose(size, bar))
+            return self.finished(*self.choose(size, bar))
+
+    def finished(self, probes: LossMatrix, choice: Choice, origin: Origin) -> Coreset:
+        """The coreset, with its link if the probes have probabilities."""
+        coreset = finish(probes, choice, origin)
+        if self.probabilities is not None and coreset.chances is not None:
+            return replace(coreset, link=learn_link(coreset, probes, self.probabilities, self.design))
+        if self.probabilities is not None and self.demands_link:
+            raise ValueError(
+                f"probabilities sharpen a score within its sampling error, and method {self.method!r} draws no random "
+                "sample: use the default method, or leave them out"
+            )
+        return coreset
 
     def choose(self, size: object, bar: Progress) -> tuple[LossMatrix, Choice, Origin]:
         """Runs the method. The result is what `finish` takes: the probes that did not diverge, and the choice."""

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from rankcore._coreset.candidates import require_same_examples, require_same_measure
+from rankcore._coreset.candidates import joined_probabilities, require_same_examples, require_same_measure
 from rankcore._coreset.coreset import Coreset
 from rankcore._matrix.arranging import ThirdAxis, examples_first
 from rankcore._matrix.arrays import annotation, numbers
@@ -14,7 +14,6 @@ from rankcore._matrix.ids import rows_by_id
 from rankcore._matrix.table import LossTable
 from rankcore._methods import option_names
 from rankcore._methods.extending import extend
-from rankcore._methods.finishing import finish
 from rankcore._methods.keywords import SelectionOptions
 from rankcore._methods.request import Request
 from rankcore._select.joining import in_one_order
@@ -125,13 +124,17 @@ def _as_rows(table: LossTable, example_axis: int | None, third_axis: ThirdAxis |
     """With a row for each example and a column for each probe. Unlike `arrange`, it takes a single probe."""
     if np.ndim(table.losses) == 1:
         return dataclasses.replace(table, losses=numbers("losses", table.losses))
-    values = examples_first(numbers("losses", table.losses), example_axis, third_axis)
-    if example_axis == 1:
-        table = table.transposed()
-    if values.ndim == 3 and third_axis == "seeds":
-        values = values.mean(2, dtype=np.float64)
+
+    def arranged(values: Any) -> Any:
+        values = examples_first(numbers("losses", values), example_axis, third_axis)
+        return values.mean(2, dtype=np.float64) if values.ndim == 3 and third_axis == "seeds" else values
+
+    table = table.transposed() if example_axis == 1 else table
     return dataclasses.replace(
-        table, losses=values, probe_names=None if third_axis == "fidelities" else table.probe_names
+        table,
+        losses=arranged(table.losses),
+        probe_names=None if third_axis == "fidelities" else table.probe_names,
+        probabilities=None if table.probabilities is None else arranged(table.probabilities),
     )
 
 
@@ -152,7 +155,8 @@ def _joined(coreset: Coreset, tables: list[LossTable], sources: list[LossesLike]
     named = all(each.probe_names for each in tables)
     names = tuple(name for each in tables for name in each.probe_names or ()) if named else None
     joined = np.column_stack(parts) if len(parts) > 1 else parts[0]
-    return dataclasses.replace(tables[0], losses=joined, example_ids=ids, probe_names=names)
+    given = joined_probabilities([(np.asarray(each.losses), each.probabilities) for each in tables])
+    return dataclasses.replace(tables[0], losses=joined, example_ids=ids, probe_names=names, probabilities=given)
 
 
 def _extended(old: Coreset, table: LossTable, size: int, options: dict[str, Any]) -> Coreset:
@@ -162,4 +166,4 @@ def _extended(old: Coreset, table: LossTable, size: int, options: dict[str, Any]
     with Progress(progress) as bar, single_threaded_blas():
         probes, new, origin = request.choose(size, bar)
         choice = extend(old, new, request.weighted, np.random.default_rng([request.seed, 1]))
-        return finish(probes, choice, dataclasses.replace(origin, seed=seed))
+        return request.finished(probes, choice, dataclasses.replace(origin, seed=seed))

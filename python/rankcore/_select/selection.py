@@ -118,6 +118,9 @@ def select(
         costs: With `budget`, what evaluating each example costs, such as its tokens. By default, the losses' own.
         budget: In place of `size`: the most that the chosen examples may cost together.
         allow_missing: Take NaN for a result that a probe lacks. A gap costs only precision.
+        probabilities: In the shape of `losses`, each probe's probability for the right answer. The same examples are
+            picked, and the coreset learns to sharpen scores by candidates' probabilities. By default, any that came
+            with the losses are used; False ignores those.
         seed: The same input and seed give the same coreset, with any number of threads.
         threads: By default OMP_NUM_THREADS, or else one for each core that the process may use.
         device: "cuda" computes on a GPU where the method has kernels for one; "auto" and "cpu" use the CPU.

@@ -27,7 +27,7 @@ from rankcore.inputs.opening import LossesLike, as_table
 BATCH_ROWS = 4096  # Smaller chunks wait for more, since each feeding has a fixed cost.
 REMEMBERED_IDS = 4096  # A stream that starts over, for a second epoch or model, repeats its first ids.
 NOT_FOR_STREAMS = {"target_tau", "example_axis", "third_axis", "labels", "example_ids", "initial", "cluster"}
-NOT_FOR_STREAMS |= {"tasks", "aggregate", "example_weights", "costs", "budget", "allow_missing"}
+NOT_FOR_STREAMS |= {"tasks", "aggregate", "example_weights", "costs", "budget", "allow_missing", "probabilities"}
 
 
 class StreamingSelector:

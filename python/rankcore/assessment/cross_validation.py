@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rankcore._coreset.coreset import Coreset
 from rankcore._kernels.summary import finite_summary
 from rankcore._matrix.arrays import to_numpy
+from rankcore._matrix.table import LossTable
 from rankcore._methods.design import Design
 from rankcore._methods.request import Request
 from rankcore._util.arguments import whole_number
@@ -51,6 +52,9 @@ class CrossValidation:
                 "probes or the examples with gaps"
             )
         self._sample: RowSample | None = None
+        self._probabilities: RowSample | None = None
+        self.uses_probabilities = False
+        """Whether they have sharpened any scores of the last run."""
         self._shortlists: dict[int, Coreset] = {}
         groups = group_numbers(request, groups)
         self.group_count = int(groups.max()) + 1
@@ -92,6 +96,8 @@ class CrossValidation:
         if self._sample is None or len(self._sample) < count:
             self._sample, self._shortlists = None, {}
             self._sample = RowSample(self._view, count, self.generator(1), self._request.design)
+            if (given := self._request.probabilities) is not None:  # The same generator draws the same rows.
+                self._probabilities = RowSample(given, count, self.generator(1), self._request.design)
         return self._sample
 
     def run(self, splits: list[Split], size: int) -> list[HeldOut]:
@@ -101,22 +107,28 @@ class CrossValidation:
             name: to_numpy(value)[sample.rows] if name in PER_EXAMPLE_OPTIONS else value
             for name, value in self._request.options.items()
         }
-        results = []
+        results, self.uses_probabilities = [], False
         for done, split in enumerate(splits):
             scores = full_scores = self.full_scores[split.ranked]
             if size < self.examples and len(split.ranked):
                 coreset = self._select(sample, split, size, options)
-                scores = np.asarray(coreset.score(sample.take(coreset.indices, split.ranked)))
+                scores = self._scores(coreset, sample, split.ranked)
             results.append(HeldOut(split.ranked, scores, full_scores))
             self._bar.report((done + 1) / len(splits))
         return results
 
+    def _scores(self, coreset: Coreset, sample: RowSample, ranked: NDArray[np.intp]) -> NDArray[np.float64]:
+        given = None
+        if self._probabilities is not None and coreset.link is not None and coreset.link.smoothed_share:
+            given, self.uses_probabilities = self._probabilities.take(coreset.indices, ranked), True
+        return np.asarray(coreset.score(LossTable(sample.take(coreset.indices, ranked), probabilities=given)))
+
     def _select(self, sample: RowSample, split: Split, size: int, options: dict[str, Any]) -> Coreset:
         larger = self._shortlists.get(split.seed)
         if larger is None or len(larger) <= size:
-            coreset = self._request.on(sample.only(split.selecting), split.seed, options, sample.design).select(
-                size, False
-            )
+            given = None if self._probabilities is None else self._probabilities.only(split.selecting)
+            request = self._request.on(sample.only(split.selecting), split.seed, options, sample.design, given)
+            coreset = request.select(size, False)
             if self._request.method in NESTED_METHODS and len(sample) > UNSAMPLED_ROWS:
                 self._shortlists[split.seed] = coreset
             return coreset

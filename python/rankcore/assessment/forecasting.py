@@ -55,7 +55,7 @@ def assess(
         method: As for `select`.
         splits: How many times to hold out some of the probes. By default from 12 to 96, more for fewer probes.
         progress: Whether to show a bar. By default it shows on a terminal, after a second.
-        **options: Those of `select`, such as `weighted`, `higher_is_better` and `seed`, and the method's own.
+        **options: Those of `select`, such as `weighted`, `probabilities` and `seed`, and the method's own.
 
     Returns:
         Forecasts for models like the probes, for the best of them and for stronger ones, each beside a uniform sample.
@@ -151,6 +151,7 @@ def assess_request(
                 stronger=uniform.beside("stronger", validation.stronger, stronger, size),
                 figure=request.design.figure,
                 budget=request.design.budget,
+                uses_probabilities=validation.uses_probabilities,
             )
     return [assessments[size] for size in sizes]
 

@@ -16,7 +16,8 @@ FEW_PAIRS = 20
 
 def outcomes_of(assessment: Assessment) -> dict[str, Outcome]:
     """Judge each of the forecasts."""
-    is_plain = assessment.method == "uniform" or assessment.size == assessment.examples
+    is_uniform = assessment.method == "uniform" and not assessment.uses_probabilities
+    is_plain = is_uniform or assessment.size == assessment.examples
     return {regime: "same" if is_plain else _outcome(forecast) for regime, forecast in assessment.forecasts.items()}
 
 

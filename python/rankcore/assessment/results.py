@@ -100,6 +100,8 @@ class Assessment:
             uniform sample is one whose chances follow the examples' shares, so that it is uniform within each task.
         budget: What the coreset may cost, if that took the place of a size. `size` is then that of a uniform sample
             which costs as much.
+        uses_probabilities: Whether the models' probabilities sharpened the coreset's scores. They never sharpen those
+            of the uniform sample beside it.
     """
 
     size: int
@@ -114,6 +116,7 @@ class Assessment:
     stronger: Forecast | None
     figure: str = "mean"
     budget: float | None = None
+    uses_probabilities: bool = False
 
     @property
     def kendall_distance(self) -> float:

@@ -74,6 +74,8 @@ def design_notes(assessment: Assessment) -> list[str]:
         notes.append(
             f"The size is that of a uniform sample which costs the coreset's budget of {assessment.budget:,g}."
         )
+    if assessment.uses_probabilities:
+        notes.append("The coreset's scores use the models' probabilities, and the uniform sample's do not.")
     return notes
 
 

@@ -10,16 +10,18 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from rankcore._coreset.candidates import finite_columns, on_the_subset
+from rankcore._coreset.candidates import finite_columns, joined_probabilities, on_the_subset, require_link
 from rankcore._coreset.coreset import Coreset
 from rankcore._coreset.subset import Floats
 from rankcore._matrix.direction import is_bare_measure
 from rankcore._matrix.table import LossTable, rows_of
 from rankcore._util.printing import printable
+from rankcore.cli import options as shared
 from rankcore.inputs.containers import naming
 from rankcore.inputs.files import read_runs
 from rankcore.inputs.formats import stem_of
 from rankcore.inputs.metric_and_tasks import titled
+from rankcore.inputs.probabilities import with_probabilities
 
 CoresetFile = Annotated[Path, Argument(metavar="CORESET", help="A file that `rankcore select` wrote.")]
 Confidence = Annotated[float, Option(help="That of the intervals and calls.")]
@@ -34,12 +36,28 @@ class PromptOptions:
     ] = False
 
 
+@dataclass
+class ProbabilityOptions:
+    probabilities: Annotated[
+        list[Path] | None,
+        Option(
+            help="A file of the models' probabilities for the right answer; one for each file of results, in order."
+        ),
+    ] = None
+    no_probabilities: shared.NoProbabilities = None
+
+
 @dataclass(frozen=True)
 class Candidates:
     names: list[str]
     values: Floats
     """A row for each of the coreset's examples, and a column for each model."""
     left_out: list[str]
+    probabilities: Floats | None = None
+
+    @property
+    def table(self) -> LossTable:
+        return LossTable(self.values, probabilities=self.probabilities)
 
     def say_what_was_left_out(self) -> None:
         if self.left_out:
@@ -49,16 +67,33 @@ class Candidates:
 def read_candidates(coreset: Coreset, paths: list[Path], options: dict[str, Any]) -> Candidates:
     given = {name: value for name, value in options.items() if value is not None}
     named: list[tuple[str, Path]] = []
-    columns, left_out = [], list[str]()
+    ignored, files = shared.ignores_probabilities(given), probability_files(paths, given.pop("probabilities", None))
+    parts, left_out = [], list[str]()
     for path, table in read_runs(paths, coreset=coreset, **given):
         left_out += [each for each in table.left_out if each.endswith(")") or not each.startswith("column")]
         with naming(path):
-            values = finite_columns(on_the_subset(coreset, _by_position(coreset, table)).values)
-        columns.append(values)
+            if path in files:
+                require_link(coreset)
+            table = with_probabilities(table, False if ignored else files.pop(path, None))
+            found = on_the_subset(coreset, _by_position(coreset, table))
+            values = finite_columns(found.values)
+        parts.append((values, found.probabilities))
         named += [(name, path) for name in _names(table, path, values.shape[1])]
+    for path in files:
+        raise ValueError(f"{path}: several logs are read as one, so they take no --probabilities: leave it out")
     counts = Counter(name for name, _ in named)
     names = [name if counts[name] == 1 else f"{name} ({path})" for name, path in named]
-    return Candidates(names, np.hstack(columns, dtype=np.float64), left_out)
+    joined = np.hstack([values for values, _ in parts], dtype=np.float64)
+    return Candidates(names, joined, left_out, joined_probabilities(parts))
+
+
+def probability_files(results: list[Path], files: list[Path] | None) -> dict[Path, Path]:
+    if files and len(files) != len(results):
+        raise ValueError(
+            f"there are {len(results):,} files of results, and {len(files):,} of probabilities: give --probabilities "
+            "once for each, in the same order"
+        )
+    return dict(zip(results, files or (), strict=False))
 
 
 def _by_position(coreset: Coreset, table: LossTable) -> LossTable:
@@ -94,8 +129,10 @@ def shown(coreset: Coreset, estimate: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def described(coreset: Coreset, candidates: Candidates, confidence: float) -> list[dict[str, Any]]:
-    figures = np.array([coreset.score(candidates.values), *coreset.interval(candidates.values, confidence)])
+def described(coreset: Coreset, candidates: Candidates, scores: Floats, confidence: float) -> list[dict[str, Any]]:
+    """A sharpened score can lie outside an interval of less than 95%, and is then shown at its end."""
+    bounds = coreset.interval(candidates.values, confidence)
+    figures = np.array([np.clip(scores, *bounds), *bounds])
     return [
         {"name": name, **{key: shown(coreset, each) for key, each in zip(("score", "low", "high"), own, strict=True)}}
         for name, own in zip(candidates.names, figures.T, strict=True)

@@ -24,7 +24,7 @@ MARGIN_HELP = (
 )
 
 
-@shared.taking(scored.PromptOptions, shared.FileOptions)
+@shared.taking(scored.PromptOptions, scored.ProbabilityOptions, shared.FileOptions)
 def compare(
     coreset_file: scored.CoresetFile,
     baseline: Annotated[Path, Argument(help=f"One model's results. {scored.RESULTS_HELP}")],
@@ -37,12 +37,17 @@ def compare(
 ) -> None:
     """Say which of two models is better on the full set, or gate on a regression."""
     coreset = load(coreset_file)
-    old, new = (_one_model(coreset, path, given) for path in (baseline, candidate))
+    files = scored.probability_files([baseline, candidate], given.pop("probabilities", None))
+    old, new = (
+        _one_model(coreset, path, given | {"probabilities": [files[path]] if files else None})
+        for path in (baseline, candidate)
+    )
     both = scored.Candidates(old.names + new.names, np.hstack([old.values, new.values]), old.left_out + new.left_out)
     relative = scored.is_perplexity(coreset)
     allowed = math.log1p(margin or 0) if relative else margin or 0
-    verdict = coreset.compare(new.values, old.values, allowed, confidence=confidence, reference=reference)
-    models = dict(zip(("baseline", "candidate"), scored.described(coreset, both, confidence), strict=True))
+    verdict = coreset.compare(new.table, old.table, allowed, confidence=confidence, reference=reference)
+    scores = np.hstack([coreset.score(each.table) for each in (old, new)])
+    models = dict(zip(("baseline", "candidate"), scored.described(coreset, both, scores, confidence), strict=True))
     changes = (scored.shown(coreset, each) for each in (verdict.margin, *verdict.interval))
     difference, low, high = (None if each is None else each - relative for each in changes)
     better = {"first": "candidate", "second": "baseline", None: None}[verdict.better]

@@ -42,6 +42,9 @@ ThirdAxis = Annotated[str | None, Option(help="A 3-D array's last axis: seeds or
 Labels = Annotated[Path | None, Option(help="For stratified: classes, if LOSSES has none.")]
 Gradients = Annotated[Path | None, Option(help="For gradient-matching: a file with a row for each example.")]
 Cluster = Annotated[str | None, Option(help="Run on Ray: local, auto or HOST:PORT.")]
+NoProbabilities = Annotated[
+    bool | None, Option("--no-probabilities", help="Ignore the probabilities that come with the results.")
+]
 ShowProgress = Annotated[bool | None, Option(help="By default, a bar shows on a terminal.")]
 
 
@@ -72,6 +75,10 @@ class FigureOptions:
     allow_missing: Annotated[bool | None, Option("--allow-missing", help="Accept probes that lack some results.")] = (
         None
     )
+    probabilities: Annotated[
+        Path | None, Option(help="A file like LOSSES with each probe's probability for the right answer.")
+    ] = None
+    no_probabilities: NoProbabilities = None
 
 
 @dataclass
@@ -137,11 +144,21 @@ def read_selection(losses: Path, **given: Any) -> tuple[LossTable, dict[str, Any
     table = read_losses(losses, workers=workers_for(options.get("cluster")), **reading)
     options |= {name: read_labels(options[name]) for name in ("labels", "groups", "tasks") if name in options}
     options |= {name: read_amounts(options[name]) for name in ("example_weights", "costs") if name in options}
+    if ignores_probabilities(options):
+        table = replace(table, probabilities=None)
     if "gradients" in options:
         every_column = ["*"] if format_of(options["gradients"]) in TABLE_SUFFIXES else []
         options["gradients"] = read_losses(options["gradients"], probe_columns=every_column)
     settings = named_values(options.pop("option", []))
     return table, options | settings
+
+
+def ignores_probabilities(options: dict[str, Any]) -> bool:
+    """Takes --no-probabilities out of the options."""
+    ignored = bool(options.pop("no_probabilities", False))
+    if ignored and options.get("probabilities"):
+        raise ValueError("give either --probabilities or --no-probabilities, and not both")
+    return ignored
 
 
 def say_what_was_read(table: LossTable, options: dict[str, Any], beside_json: bool) -> None:
@@ -156,6 +173,7 @@ def say_what_was_read(table: LossTable, options: dict[str, Any], beside_json: bo
     tasks = "" if table.tasks is None or (count := len(np.unique(table.tasks))) < 2 else f" of {count:,} tasks"
     metrics = list(dict.fromkeys(map(repr, metrics_of(table.source.record).values()))) if table.source else []
     by = f" by {_first_few(metrics, 3)}" if metrics else ""
+    by += ", with probabilities" if table.probabilities is not None or "probabilities" in options else ""
     line = f"Read {examples:,} examples{tasks} and {probes:,} probes{names}{by}; {direction} is better.{left_out}"
     print(
         printable(" ".join([line, *(table.source.notes if table.source else ())])),

@@ -10,7 +10,7 @@ from rankcore.cli import _candidates as scored
 from rankcore.cli import options as shared
 
 
-@shared.taking(scored.PromptOptions, shared.FileOptions)
+@shared.taking(scored.PromptOptions, scored.ProbabilityOptions, shared.FileOptions)
 def score(
     coreset_file: scored.CoresetFile,
     results: Annotated[list[Path], Argument(help=scored.RESULTS_HELP)],
@@ -23,8 +23,8 @@ def score(
     """Estimate models' scores on the full set, with intervals, in bands of those too close to call."""
     coreset = load(coreset_file)
     candidates = scored.read_candidates(coreset, results, given)
-    models = scored.described(coreset, candidates, confidence)
-    ranking = coreset.rank(candidates.values, confidence=confidence, reference=reference)
+    ranking = coreset.rank(candidates.table, confidence=confidence, reference=reference)
+    models = scored.described(coreset, candidates, ranking.scores, confidence)
     for band, columns in enumerate(ranking.bands, 1):
         for column in columns:
             models[int(column)]["band"] = band

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankcore._matrix.arrays import to_numpy
+from rankcore._matrix.arrays import numbers, to_numpy
 from rankcore._matrix.table import LossTable
 from rankcore._util.archives import read_archive
 from rankcore._util.extras import require
 from rankcore.inputs.content import SAMPLE_ROWS, sampled_rows
+from rankcore.inputs.probabilities import require_probabilities
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -94,9 +95,11 @@ def are_columns(arrays: Arrays) -> bool:
 
 
 def pick_losses(arrays: Arrays, key: str | None) -> LossTable:
+    probabilities = arrays.get("probabilities")
     guessed = key is None and "losses" not in arrays
     if key is None:
         matrices = [name for name, array in arrays.items() if array.ndim > 1]
+        matrices = [name for name in matrices if name != "probabilities"] or matrices
         key = matrices[0] if len(matrices) == 1 and "losses" not in arrays else "losses"
     if key not in arrays:
         held = ", ".join(f"{name!r} {array.shape}" for name, array in list(arrays.items())[:8]) or "no arrays"
@@ -109,6 +112,11 @@ def pick_losses(arrays: Arrays, key: str | None) -> LossTable:
         rows = sampled_rows(len(losses))
         classes = labels[rows] if labels is not None and len(labels) == len(losses) else None
         refuse_predictions(losses[rows, :SAMPLE_ROWS].astype(np.float64), classes, [key])
+    # An array of that name in another shape holds something else, such as every class's probability.
+    if probabilities is not None and key != "probabilities" and probabilities.shape == losses.shape:
+        require_probabilities(probabilities := numbers("probabilities", probabilities), allow_missing=True)
+    else:
+        probabilities = None
     return LossTable(
         losses,
         example_ids=_vector(arrays, _ID_KEYS),
@@ -119,6 +127,7 @@ def pick_losses(arrays: Arrays, key: str | None) -> LossTable:
         value_name=key,
         # An array of another length lists something else, such as the tasks' names.
         tasks=_vector(arrays, ("tasks",)) if np.shape(arrays.get("tasks")) == losses.shape[:1] != () else None,
+        probabilities=probabilities,
     )
 
 

@@ -34,7 +34,11 @@ def _opened(losses: Any, workers: Workers, coreset: Selected | None, allow_missi
         return losses
     if isinstance(losses, ProbeLosses):
         return LossTable(
-            losses, probe_names=losses.probe_names, loss_kind=losses.loss_kind, example_digests=losses.example_digests
+            losses,
+            probe_names=losses.probe_names,
+            loss_kind=losses.loss_kind,
+            example_digests=losses.example_digests,
+            probabilities=losses.probabilities,
         )
     if isinstance(losses, LossStore):
         return losses.table()

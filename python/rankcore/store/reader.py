@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,13 +19,23 @@ from rankcore._util.atomic import PathLike
 from rankcore._util.resuming import check_version, damaged, is_intact, read_json
 
 FORMAT = "rankcore-losses"
-VERSION = 2
+VERSION = 3
 MANIFEST, PROGRESS = "manifest.json", "progress.u64"
 LOSSES, LABELS, DIGESTS = "losses.f32", "labels.i64", "digests.u64"
-RECORD = struct.Struct("<QQ")  # A probe's rows so far, and their CRC-32.
+PROBABILITIES = "probabilities.f32"
+RECORD = struct.Struct("<QII")
 LOSS, LABEL, DIGEST = np.dtype("<f4"), np.dtype("<i8"), np.dtype("<u8")
 CHECKSUM_BLOCK_BYTES = 1 << 16
 BLOCK_ROWS = 1 << 18
+
+
+class Record(NamedTuple):
+    """A probe's rows so far, with the CRC-32 of their losses and that of their probabilities."""
+
+    rows: int = 0
+    checksum: int = 0
+    probabilities_checksum: int = 0
+
 
 State = Literal["started", "done", "diverged"]
 
@@ -37,6 +47,7 @@ class StoredProbe:
     state: State = "started"
     checksum: int | None = None
     """The CRC-32 of the column, once it has ended."""
+    probabilities_checksum: int | None = None
 
 
 @dataclass
@@ -53,6 +64,7 @@ class Manifest:
     labels_checksum: int | None = None
     digests_checksum: int | None = None
     """It is set once every example has its digest."""
+    has_probabilities: bool = False
 
 
 class LossStore:
@@ -105,13 +117,28 @@ class LossStore:
         Returns:
             A memory-mapped, read-only array shaped (examples, probes).
         """
+        return self._columns(LOSSES, names)
+
+    def probabilities(self, names: Sequence[str]) -> NDArray[np.float32] | None:
+        """Read some probes' probabilities for the right answer, which are kept beside errors.
+
+        Args:
+            names: As for `columns`.
+
+        Returns:
+            An array like that of `columns`, or None if the store has no probabilities.
+        """
+        return self._columns(PROBABILITIES, names) if self.manifest.has_probabilities else None
+
+    def _columns(self, file: str, names: Sequence[str]) -> NDArray[np.float32]:
         places = {probe.name: place for place, probe in enumerate(self.manifest.probes) if probe.state != "started"}
         if not names or not places.keys() >= set(names):
             raise ValueError(f"{self.path}: name some of its finished probes, which are: {listed(list(places))}")
         n, wanted = self.manifest.n, [places[name] for name in names]
         for place in wanted:
-            self._verify(LOSSES, LOSS, self.manifest.probes[place].checksum, place)
-        mapped = np.memmap(self.path / LOSSES, LOSS, "r", shape=(max(wanted) + 1, n))
+            probe = self.manifest.probes[place]
+            self._verify(file, LOSS, probe.checksum if file == LOSSES else probe.probabilities_checksum, place)
+        mapped = np.memmap(self.path / file, LOSS, "r", shape=(max(wanted) + 1, n))
         if wanted == list(range(wanted[0], len(mapped))):
             return np.asarray(mapped[wanted[0] :].T)
         # No stride reaches scattered columns, and a copy in memory might not fit.
@@ -128,7 +155,8 @@ class LossStore:
             partial: Whether a collection that is running, or was cut short, gives the probes that it has finished.
 
         Returns:
-            The `losses`, with the `probe_names`, the `loss_kind` and any `labels` and `example_digests`.
+            The `losses`, with the `probe_names`, the `loss_kind` and any `labels`, `example_digests` and
+            `probabilities`.
         """
         if self.unfinished and not partial:
             raise ValueError(
@@ -146,6 +174,7 @@ class LossStore:
             labels=self._per_example(LABELS, LABEL, manifest.labels_checksum) if manifest.labelled else None,
             loss_kind=manifest.loss_kind,
             example_digests=None if digests is None else self._per_example(DIGESTS, DIGEST, digests),
+            probabilities=self.probabilities(self.probe_names),
         )
 
     def _per_example(self, name: str, dtype: np.dtype[Any], checksum: int | None) -> NDArray[Any]:
@@ -189,6 +218,7 @@ def read_manifest(folder: Path) -> Manifest:
     ended = {place: probe for place, probe in enumerate(manifest.probes) if probe.state != "started"}
     row_bytes = {
         LOSSES: (max(ended, default=-1) + 1) * LOSS.itemsize,
+        PROBABILITIES: manifest.has_probabilities * (max(ended, default=-1) + 1) * LOSS.itemsize,
         LABELS: (manifest.labelled and any(probe.state == "done" for probe in manifest.probes)) * LABEL.itemsize,
         DIGESTS: (manifest.digests_checksum is not None) * DIGEST.itemsize,
     }
@@ -198,7 +228,7 @@ def read_manifest(folder: Path) -> Manifest:
             raise ValueError(f"{file} is truncated or missing: copy the store again, or collect into a new folder")
     if version == 1:  # It kept its columns' checksums in the progress file alone.
         for place, probe in ended.items():
-            rows, checksum = progress_of(folder, place)
+            rows, checksum, _ = progress_of(folder, place)
             if rows not in (0, manifest.n):  # Every column would be misplaced.
                 raise ValueError(f"{folder} is damaged: its {MANIFEST} and {PROGRESS} differ in the number of examples")
             probe.checksum = checksum if rows else None
@@ -208,6 +238,7 @@ def read_manifest(folder: Path) -> Manifest:
 def _check_fields(manifest: Manifest) -> None:
     whole_number("n", manifest.n, 1, 2**62)
     flag("labelled", manifest.labelled)
+    flag("has_probabilities", manifest.has_probabilities)
     names = [probe.name for probe in manifest.probes]
     for probe in manifest.probes:
         one_of("state", probe.state, get_args(State))
@@ -218,13 +249,12 @@ def _check_fields(manifest: Manifest) -> None:
         raise ValueError("names are distinct")
 
 
-def progress_of(folder: Path, place: int) -> tuple[int, int]:
-    """How many of a probe's rows are written, and their CRC-32. Both are 0 if the store has no record of it."""
+def progress_of(folder: Path, place: int) -> Record:
+    """It has no rows if the store has no record of the probe."""
     with contextlib.suppress(OSError, struct.error), (folder / PROGRESS).open("rb") as file:
         file.seek(place * RECORD.size)
-        rows, checksum = RECORD.unpack(file.read(RECORD.size))
-        return rows, checksum
-    return 0, 0
+        return Record(*RECORD.unpack(file.read(RECORD.size)))
+    return Record()
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:

@@ -24,9 +24,11 @@ from rankcore.store.reader import (
     LOSS,
     LOSSES,
     MANIFEST,
+    PROBABILITIES,
     PROGRESS,
     RECORD,
     Manifest,
+    Record,
     State,
 )
 
@@ -43,7 +45,7 @@ class StoreWriter:
 
     def rows(self, name: str) -> int:
         """How many of the probe's rows are written."""
-        return self._records.get(name, (0, 0))[0]
+        return self._records.get(name, Record()).rows
 
     def is_empty(self) -> bool:
         return not any(map(self.rows, self._places))
@@ -84,10 +86,10 @@ class StoreWriter:
     def begin(self, fingerprints: dict[str, str], planned: Sequence[str]) -> None:
         for name, fingerprint in fingerprints.items():
             if name not in self._places:
-                self._places[name], self._records[name] = len(self._places), (0, 0)
+                self._places[name], self._records[name] = len(self._places), Record()
                 self._manifest.probes.append(reader.StoredProbe(name, fingerprint))
             self._probe(name).fingerprint = fingerprint
-            self._record(name, *self._records[name])
+            self._record(name, self._records[name])
         self.plan(planned)
 
     def plan(self, names: Sequence[str]) -> None:
@@ -129,15 +131,23 @@ class StoreWriter:
             self._manifest.digests_checksum = reader.checksum_of(file.path, 0, size)
             self._save()
 
-    def append(self, name: str, values: NDArray[Any]) -> None:
-        rows, checksum = self._records[name]
-        content = values.astype(LOSS, copy=False).tobytes()
-        self._files[LOSSES].write(self._offset(self._places[name], rows), content)
-        self._record(name, rows + len(values), zlib.crc32(content, checksum))
+    def append(self, name: str, values: NDArray[Any], probabilities: NDArray[Any] | None = None) -> None:
+        """A store that was made without probabilities takes none."""
+        rows, checksum, probabilities_checksum = self._records[name]
+
+        def written(file: str, column: NDArray[Any], checksum: int) -> int:
+            content = column.astype(LOSS, copy=False).tobytes()
+            self._files[file].write(self._offset(self._places[name], rows), content)
+            return zlib.crc32(content, checksum)
+
+        if self._manifest.has_probabilities:
+            given = np.full(len(values), np.nan) if probabilities is None else probabilities
+            probabilities_checksum = written(PROBABILITIES, given, probabilities_checksum)
+        self._record(name, Record(rows + len(values), written(LOSSES, values, checksum), probabilities_checksum))
 
     def abandon(self, name: str) -> None:
         """Fill a diverged probe's column with NaN."""
-        self._record(name, 0, 0)
+        self._record(name, Record())
         while left := self._manifest.n - self.rows(name):
             self.append(name, np.full(min(left, BLOCK_ROWS), np.nan, LOSS))
         self.end([name], "diverged")
@@ -147,7 +157,10 @@ class StoreWriter:
             file.sync()
         for name in names:
             if not self.ended(name):
-                self._probe(name).state, self._probe(name).checksum = state, self._records[name][1]
+                probe, record = self._probe(name), self._records[name]
+                probe.state, probe.checksum = state, record.checksum
+                if self._manifest.has_probabilities:
+                    probe.probabilities_checksum = record.probabilities_checksum
         manifest = self._manifest
         if manifest.labelled and manifest.labels_checksum is None and self._has_done_probe():
             manifest.labels_checksum = reader.checksum_of(self._folder / LABELS, 0, manifest.n * LABEL.itemsize)
@@ -156,18 +169,24 @@ class StoreWriter:
     def columns(self, names: Sequence[str]) -> NDArray[np.float32]:
         return reader.LossStore(self._folder).columns(names)
 
-    def _recover(self, place: int) -> tuple[int, int]:
+    def probabilities(self, names: Sequence[str]) -> NDArray[np.float32] | None:
+        return reader.LossStore(self._folder).probabilities(names)
+
+    def _recover(self, place: int) -> Record:
         """After a power cut the record can be ahead of the losses. Such a probe starts again."""
         if self._manifest.probes[place].state != "started":
-            return self._manifest.n, 0
-        rows, checksum = reader.progress_of(self._folder, place)
-        if not 0 < rows <= self._manifest.n:
-            return 0, 0
-        if checksum != reader.checksum_of(self._folder / LOSSES, self._offset(place, 0), rows * LOSS.itemsize):
-            return 0, 0
+            return Record(self._manifest.n)
+        record = reader.progress_of(self._folder, place)
+        if not 0 < (rows := record.rows) <= self._manifest.n:
+            return Record()
+        span = self._offset(place, 0), rows * LOSS.itemsize
+        checksums = {LOSSES: record.checksum}
+        checksums |= {PROBABILITIES: record.probabilities_checksum} if self._manifest.has_probabilities else {}
+        if any(checksums[file] != reader.checksum_of(self._folder / file, *span) for file in checksums):
+            return Record()
         last = self._files[LOSSES].read(self._offset(place, rows - 1), LOSS.itemsize)
         is_usable = len(last) == LOSS.itemsize and not np.isnan(np.frombuffer(last, LOSS)[0])  # `abandon` writes NaN.
-        return (rows, checksum) if is_usable else (0, 0)
+        return record if is_usable else Record()
 
     def _has_done_probe(self) -> bool:
         return any(probe.state == "done" for probe in self._manifest.probes)
@@ -178,9 +197,9 @@ class StoreWriter:
     def _offset(self, place: int, row: int) -> int:
         return (place * self._manifest.n + row) * LOSS.itemsize
 
-    def _record(self, name: str, rows: int, checksum: int) -> None:
-        self._files[PROGRESS].write(self._places[name] * RECORD.size, RECORD.pack(rows, checksum))
-        self._records[name] = rows, checksum
+    def _record(self, name: str, record: Record) -> None:
+        self._files[PROGRESS].write(self._places[name] * RECORD.size, RECORD.pack(*record))
+        self._records[name] = record
 
     def _save(self) -> None:
         content = {"format": reader.FORMAT, "version": reader.VERSION, **asdict(self._manifest)}
@@ -199,7 +218,9 @@ def writing(path: PathLike, wanted: Manifest) -> Iterator[StoreWriter]:
         if not stack.enter_context(InPlaceFile(folder / LOCK)).lock():
             raise ValueError(f"another collection is writing to {folder}: wait for it, or collect into another folder")
         manifest = reader.read_manifest(folder) if (folder / MANIFEST).exists() else wanted
-        files = {name: stack.enter_context(InPlaceFile(folder / name)) for name in (LOSSES, LABELS, DIGESTS, PROGRESS)}
+        names = [LOSSES, LABELS, DIGESTS, PROGRESS]
+        names += [PROBABILITIES] if manifest.has_probabilities or wanted.has_probabilities else []
+        files = {name: stack.enter_context(InPlaceFile(folder / name)) for name in names}
         writer = StoreWriter(folder, manifest, files)
         if not writer.is_empty():
             check_settings(folder, _settings(manifest), _settings(wanted))

@@ -20,7 +20,7 @@ class Factors:
         ranks = np.linspace(0, losses.probes - 1, min(losses.probes, MAX_PROBES_USED)).round().astype(int)
         self._probes = losses.best_first[ranks]
         means = losses.means[self._probes]
-        self._emphasis = _emphasis(means)
+        self._emphasis = emphasis_of(means)
         centring = (np.eye(len(ranks)) - self._emphasis[:, None]) * np.sqrt(self._emphasis)
 
         view, places = losses.at_hand(rows)
@@ -48,7 +48,7 @@ class Factors:
         return first + offset, rise, along.T, np.maximum(residual, 0)
 
 
-def _emphasis(means: Floats) -> Floats:
+def emphasis_of(means: Floats) -> Floats:
     """A probe counts for less the further it trails the best, in units of the median probe's distance."""
     gaps = means - means.min()
     shares = (1 + gaps / (np.sort(gaps)[len(gaps) // 2] or gaps.max() or 1)) ** -EMPHASIS_POWER

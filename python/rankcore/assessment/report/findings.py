@@ -103,7 +103,7 @@ def examine(
         baselines = [name for name in baselines if request.design.shares is None or _takes_shares(name, request)]
     names = [one_of("a baseline", name, METHODS) for name in ([baselines] if isinstance(baselines, str) else baselines)]
     rivals = [
-        request.with_method(name, labels_for(name, labels), {})
+        replace(request, demands_link=False).with_method(name, labels_for(name, labels), {})
         for name in dict.fromkeys(names)
         if name not in (request.method, "uniform")
     ]

@@ -12,6 +12,8 @@ from rankcore.inputs.logs.models import Model
 from rankcore.inputs.logs.task_log import Results, TaskLog
 from rankcore.inputs.task_ids import task_ids
 
+OPTIONAL = ("tokens", "denominators", "probabilities")
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -25,6 +27,7 @@ class Grid:
     prompt_hashes: Hashes
     tokens: NDArray[np.float64] | None
     denominators: NDArray[np.float64] | None
+    probabilities: NDArray[np.float64] | None
 
     @classmethod
     def of(cls, models: list[Model], results: dict[TaskLog, Results], wanted: list[tuple[str, Any]]) -> Self:
@@ -41,7 +44,7 @@ class Grid:
             ids += own.tolist()
 
         def matrix(name: str, empty: Any) -> Any:
-            if all(getattr(each, name) is None for each in results.values()) and name in ("tokens", "denominators"):
+            if all(getattr(each, name) is None for each in results.values()) and name in OPTIONAL:
                 return None
             cells = np.full((len(models), len(ids)), empty)
             for column, model in enumerate(models):
@@ -57,15 +60,14 @@ class Grid:
             matrix("values", np.nan),
             matrix("document_hashes", np.uint64(0)),
             matrix("prompt_hashes", np.uint64(0)),
-            matrix("tokens", np.nan),
-            matrix("denominators", np.nan),
+            *(matrix(name, np.nan) for name in OPTIONAL),
         )
 
     def part(self, rows: Any, columns: list[int]) -> Self:
         def cells(matrix: Any) -> Any:
             return None if matrix is None else matrix[:, columns][rows]
 
-        matrices = self.values, self.document_hashes, self.prompt_hashes, self.tokens, self.denominators
+        matrices = self.values, self.document_hashes, self.prompt_hashes, *(getattr(self, name) for name in OPTIONAL)
         models = [self.models[column] for column in columns]
         return type(self)(models, self.tasks[rows], self.ids[rows], *map(cells, matrices))
 

@@ -33,12 +33,15 @@ class LmEvalLog(TaskLog):
     task_hash: str | None
     figures: Mapping[str, Any]
     aggregations: Mapping[str, str]
+    delimiter: str | None
+    """What stands before each choice's text. None if the responses are not the choices' log-likelihoods."""
 
     def results(self, metric: str) -> Results:
         name, _, filter_name = metric.rpartition(",")
         aggregation = self._aggregation(metric)
         with reading(self.path):
-            results = read_samples(self.path, name, filter_name, pairs=aggregation in _SCALES.keys() - {"perplexity"})
+            pairs = aggregation in _SCALES.keys() - {"perplexity"}
+            results = read_samples(self.path, name, filter_name, pairs=pairs, delimiter=self.delimiter)
             # Under --samples, older versions such as 0.4.9 count the whole task.
             if len(results.ids) != self.documents_run and task_hash(self.path) != self.task_hash:
                 raise ValueError(
@@ -59,6 +62,13 @@ class LmEvalLog(TaskLog):
     def _aggregation(self, metric: str) -> str:
         name = metric.rpartition(",")[0]
         return self.aggregations.get(name) or _DEFAULT_AGGREGATIONS.get(name, "mean")
+
+
+def _delimiter(task: Mapping[str, Any], figures: Mapping[str, Any]) -> str | None:
+    # Mutual information logs each choice a second time, without its prompt.
+    if task.get("output_type") == "generate_until" or any(key.startswith("acc_mutual_info,") for key in figures):
+        return None
+    return str(task.get("target_delimiter", " "))
 
 
 def _mean(results: Results) -> float:
@@ -120,6 +130,7 @@ def _tasks_of(run: dict[str, Any], path: Path, time: str, samples: dict[str, Pat
             documents_run=int(counts["effective"]),
             task_hash=run.get("task_hashes", {}).get(task),
             figures={key: value if isinstance(value, int | float) else math.nan for key, value in figures.items()},
+            delimiter=_delimiter(own, figures),
             aggregations={
                 str(each.get("metric")): str(each["aggregation"])
                 for each in own.get("metric_list") or ()

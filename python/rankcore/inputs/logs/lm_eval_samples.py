@@ -15,21 +15,28 @@ from numpy.typing import NDArray
 
 from rankcore._matrix.source import Hashes
 from rankcore.inputs.containers import refusing_damage
+from rankcore.inputs.logs import lm_eval_choices
 from rankcore.inputs.logs.task_log import Results
 from rankcore.inputs.text import open_utf8
 
 BLOCK_BYTES = 1 << 21
 _KEYS = {"doc_id": pa.int64(), "filter": pa.string(), "doc_hash": pa.string(), "prompt_hash": pa.string()}
 _NUMBER, _PAIR = pa.float64(), pa.list_(pa.float64())
+_PROBABILITY = pa.field("probability of the right answer", _NUMBER)
 _HASH_LENGTH = 64
 # Coresets store hashes that were made with these odd numbers, so they must never change.
 _MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, _HASH_LENGTH // 8 + 1, dtype=np.uint64)
 
 
-def read_samples(path: Path, metric: str, filter_name: str, *, pairs: bool) -> Results:
-    """With `pairs`, each value is a numerator and a denominator, as a log-likelihood and a count of words are."""
+def read_samples(path: Path, metric: str, filter_name: str, *, pairs: bool, delimiter: str | None = None) -> Results:
+    """With `pairs`, each value is a numerator and a denominator, as a log-likelihood and a count of words are.
+
+    With the `delimiter` that stands before each choice, the probabilities of the right answers are read too.
+    """
     schema = pa.schema(_KEYS | {metric: _PAIR if pairs else _NUMBER})
-    table = pa.concat_tables([schema.empty_table(), *_tables(path, schema)])
+    delimiter = delimiter if metric in lm_eval_choices.LENGTHS and not pairs else None
+    empty = schema.append(_PROBABILITY).empty_table()
+    table = pa.concat_tables([empty, *_tables(path, schema, delimiter)], promote_options="default")
     if table["doc_id"].null_count:
         raise ValueError("a line has no doc_id, so this is not a samples file of lm-eval: put the harness's own back")
     # Older versions of the harness do not name the filter.
@@ -41,7 +48,9 @@ def read_samples(path: Path, metric: str, filter_name: str, *, pairs: bool) -> R
     if pairs and not pc.all(pc.equal(pc.list_value_length(values).fill_null(0), 2), min_count=0).as_py():
         raise ValueError(f"its {metric[:60]!r} is not a pair of a log-likelihood and a count: choose another --metric")
     numbers: Any = pc.list_flatten(values).to_numpy().reshape(-1, 2).T if pairs else [values.to_numpy(), None]
-    return Results(ids, numbers[0], _hashes(table["doc_hash"]), _hashes(table["prompt_hash"]), denominators=numbers[1])
+    hashes, given = (_hashes(table["doc_hash"]), _hashes(table["prompt_hash"])), table[_PROBABILITY.name].to_numpy()
+    probabilities = None if np.isnan(given).all() else given
+    return Results(ids, numbers[0], *hashes, denominators=numbers[1], probabilities=probabilities)
 
 
 def task_hash(path: Path) -> str:
@@ -53,14 +62,23 @@ def task_hash(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _tables(path: Path, schema: pa.Schema) -> Iterator[pa.Table]:
+def _tables(path: Path, schema: pa.Schema, delimiter: str | None) -> Iterator[pa.Table]:
     start = 0
     for block in _blocks(path):
         try:
-            yield _parsed(block, schema)
+            yield _parsed(block, schema) if delimiter is None else _with_probabilities(block, schema, delimiter)
         except pa.ArrowInvalid:
             yield pa.Table.from_pylist(list(_checked_lines(block, schema, start)), schema)
         start += len(block)
+
+
+def _with_probabilities(block: bytes, schema: pa.Schema, delimiter: str) -> pa.Table:
+    try:
+        table = _parsed(block, pa.schema([*schema, *lm_eval_choices.FIELDS]))
+        probabilities = lm_eval_choices.probabilities_of(table, schema.names[-1], delimiter)
+    except pa.ArrowInvalid:  # Tasks that generate text log no log-likelihoods.
+        return _parsed(block, schema)
+    return table.select(schema.names).append_column(_PROBABILITY, pa.array(probabilities))
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

@@ -145,6 +145,7 @@ def _table(grid: Grid, source: Source, left_out: list[str]) -> LossTable:
         costs=None if costs is None or np.isnan(costs).any() else costs,
         example_weights=weights,
         source=source,
+        probabilities=None if grid.probabilities is None else np.ascontiguousarray(grid.probabilities),
     )
 
 

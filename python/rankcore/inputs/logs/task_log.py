@@ -22,6 +22,7 @@ class Results:
     prompt_hashes: Hashes
     tokens: NDArray[np.float64] | None = None
     denominators: NDArray[np.float64] | None = None
+    probabilities: NDArray[np.float64] | None = None
 
 
 @dataclass(frozen=True, eq=False)
