@@ -23,7 +23,6 @@ std::array<double, 4> summary(const Field& field, size_t candidate) {
 void bind_race(py::module_& module) {
   using namespace pybind11::literals;
   py::class_<Field> field(module, "RaceField");
-  field.attr("PROBE_COLUMNS") = race::kProbeColumns;
   field.def(py::init([](int64_t rows, const Array<double>& weights, const Array<float>& probes, uint64_t seed) {
               require(rows >= 1 && rows < int64_t{1} << 31, "a race has from 1 to 2^31 - 1 rows");
               require(weights.size() == 0 || weights.size() == rows, "each row needs a weight");

@@ -61,6 +61,17 @@ def test_the_bound_on_a_small_sample_is_near_the_exact_binomial_one(wrong):
     assert beta.ppf(0.99, wrong, 51 - wrong) < high < beta.ppf(0.99, wrong + 1, 50 - wrong) + 0.02
 
 
+def test_a_small_sample_under_unequal_weights_keeps_its_risk():
+    """Its size varies, and a short one is the likeliest to mislead."""
+    rng = np.random.default_rng(0)
+    weights, losses = rng.lognormal(0, 2.5, 2000), rng.random(2000) < 0.1
+    field = _native.RaceField(2000, weights / weights.mean(), NO_PROBES, 0)
+    field.add_candidates(8000)
+    for candidate in range(8000):
+        field.record(candidate, losses[field.draw(candidate, 0.007)], 0.005, 0.005)
+    assert (field.estimates()[:, 1] > np.average(losses, weights=weights)).mean() < 0.0075
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", HARD_FIELDS)
 def test_the_confidence_holds_on_hard_fields(name):

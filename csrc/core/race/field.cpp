@@ -116,6 +116,7 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
   Regression regression;
   Covariates totals = guide.totals();
   double worst = guide.highest_sound < guide.highest ? guide.highest_sound : evidence_.highest, by_chance = 0;
+  double doubt = 0;
   for (size_t index = 0; index < seen.size(); ++index) {
     const Observation& each = seen[index];
     const Forecast forecast = guide.forecast_without(candidate, index);
@@ -123,7 +124,7 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
     totals[0] += weight * (forecast.covariates[0] - guide.difficulty(each.row));
     worst = std::max(worst, each.loss);
     if (runner.draw(each.place, examples.count) >= chance) continue;
-    by_chance += chance < 1;
+    by_chance += chance < 1, doubt += 1 - chance;
     const double loss = (each.loss - guide.centre) / guide.unit;
     points.push_back({forecast.covariates, loss, weight, chance, index});
     regression.add(forecast.covariates, loss - dot(guide.slopes(), forecast.covariates),
@@ -135,11 +136,13 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
 
   const double lowest = (evidence_.lowest - guide.centre) / guide.unit;
   const double highest = (worst - guide.centre) / guide.unit;
-  double total = intercept * examples.count + dot(slopes, totals), variance = 0, heaviest = 0;
+  double total = intercept * examples.count + dot(slopes, totals), variance = 0, heaviest = 0, usual_doubt = 0;
   std::vector<Residual> residuals;
   std::vector<Surprise> gains, failures;
   for (const LeanClass& each : guide.classes()) {
-    const double leverage = leverage_of(each.weight, runner.level * each.leans / each.rows);
+    const double chance = std::min(1.0, runner.level * each.leans / each.rows),
+                 leverage = leverage_of(each.weight, chance);
+    usual_doubt += each.rows * chance * (1 - chance);
     gains.push_back({each.room_below / each.weight, leverage});
     failures.push_back({each.room_above / each.weight, leverage});
     heaviest = std::max(heaviest, leverage);
@@ -178,7 +181,9 @@ Estimate Field::sampled(size_t candidate, double risk, double upper_risk) {
   // Rows that were sure to be drawn say nothing about the others.
   if (std::min(size, by_chance) < fitted + 2)
     return {points.empty() ? NAN : mean, INFINITY, -INFINITY, INFINITY, 0, 0, 0, 0};
-  const double widened = unit * std::sqrt(size / (size - fitted));
+  // Weights make a sample's size vary, and each row of a short sample moves the intercept more than its chance says.
+  const double shortfall = examples.weights.empty() ? 1 : std::max(1.0, usual_doubt / doubt);
+  const double widened = unit * shortfall * std::sqrt(size / (size - fitted));
   // A new guide changes the estimate by more than its new rows do, so the correlation of the two looks is measured.
   const double correlation = covariance > 0 ? covariance / std::sqrt(variance * runner.last_variance) : 0;
   const double z = runner.looks.next(correlation, risk);
