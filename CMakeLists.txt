@@ -22,6 +22,7 @@ add_library(rankcore_cpu STATIC
   csrc/core/metrics.cpp
   csrc/core/ordering.cpp
   csrc/core/race/bound.cpp
+  csrc/core/race/estimation.cpp
   csrc/core/race/field.cpp
   csrc/core/race/guide.cpp
   csrc/core/race/looks.cpp

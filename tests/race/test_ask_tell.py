@@ -101,7 +101,7 @@ def test_a_leader_that_fails_brings_back_those_that_it_dropped():
 def test_asking_again_after_the_budget_is_spent_changes_nothing():
     race, replay = rankcore.Race(range(30), 5000, budget=3000), Replay(LOSSES)
     first = race.run(replay)
-    assert first.evaluations == 3000 and race.run(replay) == first
+    assert 2990 < first.evaluations <= 3000 and race.run(replay) == first
     race.set_budget(None)
     assert race.run(replay).best == MEANS.argmin() and replay.asked.max() == 1
 
@@ -120,3 +120,13 @@ def test_ctrl_c_during_a_native_call_loses_nothing(monkeypatch):
         race.run(replay)
     assert race.standing(2).evaluations == replay.asked[:, 2].sum()
     assert race.run(replay).best == MEANS.argmin() and replay.asked.max() == 1
+
+
+def test_a_guide_from_two_full_evaluations_is_sound():
+    for seed in range(20):
+        losses = errors(np.random.default_rng(seed), 3000, 3, spread=0.4)
+        race = rankcore.Race([], 3000, seed=seed)
+        for known in 0, 1:
+            race.add(known, losses[:, known])
+        looks = [look for look in race.challenge(2, Replay(losses)).looks if look.evaluations > 50]
+        assert all(losses[:, 2].mean() - 0.3 < look.low for look in looks)

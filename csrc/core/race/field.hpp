@@ -1,24 +1,11 @@
-// The samples of a race's candidates: which rows each is evaluated on next, and what its losses then prove.
+// The samples of a race's candidates: which rows each is evaluated on next, and the losses that came back.
 #pragma once
 
 #include <memory>
 
-#include "core/race/guide.hpp"
-#include "core/race/looks.hpp"
+#include "core/race/estimation.hpp"
 
 namespace rankcore::race {
-
-// Of a candidate's mean over all rows.
-struct Estimate {
-  double mean, deviation, low, high;
-  double z;       // The bar of the lower bound.
-  double lowest;  // The lowest loss that the bound allows for.
-  double jump;    // The most that one row with that loss could have lowered the mean.
-  double weight;  // What the jump grows by, for each unit that the lowest loss falls.
-
-  // The lower bound, now that this loss has been seen.
-  double low_given(double lowest_seen) const;
-};
 
 class Field {
  public:
@@ -37,35 +24,24 @@ class Field {
   bool awaits(size_t candidate, size_t losses) const {
     return runners_[candidate].guide && runners_[candidate].drawn.size() == losses;
   }
-  // Takes the losses on the rows of the last draw. The lower bound is wrong for the first time with a chance of
-  // `risk`. The upper one is wrong with a chance of `upper_risk`, whatever came before.
+  // Takes the losses on the rows of the last draw. The risks are those of `Estimator::look`.
   void record(size_t candidate, const double* losses, double risk, double upper_risk);
   const Estimate& estimate(size_t candidate) const { return runners_[candidate].estimate; }
   // Every bound then allows for any loss in this range.
   void set_range(double lowest, double highest);
 
  private:
-  // Each candidate walks over the rows in an order of its own. A row is in its sample if its place in that walk, as a
-  // share, is below its chance. So a larger sample holds a smaller one, and no candidate's sample depends on another's
-  // luck: on shared rows, a leader that was picked for its luck would make all others look worse.
   struct Runner {
-    uint64_t start = 0, stride = 0;
-    double jitter = 0;
-    Looks looks;
-    Estimate estimate{NAN, INFINITY, -INFINITY, INFINITY, 0, 0, 0, 0};
+    uint64_t start = 0, stride = 0;  // Of its walk over the rows.
+    Design design;
+    // The last draw, and the guide that it was made under, until its losses are recorded.
     std::vector<Observation> drawn;
-    double level = 0;
-    // The last estimate's residual and chance for each observation, and its variance, for the next one's correlation.
-    std::vector<std::pair<float, float>> last_terms;
-    double last_variance = 0;
     std::shared_ptr<const Guide> guide;
-
-    double draw(uint32_t place, int64_t rows) const { return (place + jitter) / rows; }
+    Estimator estimator;
+    Estimate estimate;
   };
 
   void widen(double loss);
-  Estimate exact(size_t candidate) const;
-  Estimate sampled(size_t candidate, double risk, double upper_risk);
 
   Evidence evidence_;
   uint64_t seed_;

@@ -205,21 +205,23 @@ void Guide::learn() {
 void Guide::fit_variances(std::vector<Lesson>& lessons) {
   std::vector<Spreads> terms;
   std::vector<double> squares;
-  Spreads totals{};
+  // A spread that is only rounding in the lessons must get no share, since it can be large on other rows.
+  Spreads totals;
+  totals.fill(1e-4 * lessons.size());
   for (const Lesson& each : lessons) {
     const double predicted = intercept_ + dot(slopes_, each.covariates);
     terms.push_back(spreads(each.row, each.tally, predicted));
     squares.push_back((each.loss - predicted) * (each.loss - predicted) + 1e-12);
     for (int j = 0; j < kSpreads; ++j) totals[j] += terms.back()[j];
   }
-  for (int j = 0; j < kSpreads; ++j) variance_shares_[j] = totals[j] > 0 ? 1 / totals[j] : 0;
+  for (int j = 0; j < kSpreads; ++j) variance_shares_[j] = 1 / totals[j];
   for (int step = 0; step < 10; ++step) {
     Spreads explained{};
     for (size_t i = 0; i < lessons.size(); ++i) {
       const double ratio = squares[i] / dot(variance_shares_, terms[i]);
       for (int j = 0; j < kSpreads; ++j) explained[j] += ratio * terms[i][j];
     }
-    for (int j = 0; j < kSpreads; ++j) variance_shares_[j] *= totals[j] > 0 ? explained[j] / totals[j] : 0;
+    for (int j = 0; j < kSpreads; ++j) variance_shares_[j] *= explained[j] / totals[j];
   }
   double deviations = 0;
   for (const Spreads& each : terms) deviations += std::sqrt(dot(variance_shares_, each));

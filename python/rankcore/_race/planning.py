@@ -38,10 +38,10 @@ def next_round(track: Track) -> list[Step]:
         return []
     if track.budget_left <= 0:
         return []
+    track.steer(now)
     unfinished = now.running & ~now.finished
     if (new := np.flatnonzero(unfinished & (state["size"] == 0))).size:
         return track.steps(*_first_samples(track, now, new))
-    track.steer(now)
     if (blind := np.flatnonzero(unfinished & np.isinf(now.error))).size:
         plan = _within_calls(track, blind, state["size"][blind] * 2 * MOST_GROWTH)
     else:

@@ -126,7 +126,7 @@ def pick_losses(arrays: Arrays, key: str | None) -> LossTable:
         groups=arrays.get("groups"),
         value_name=key,
         # An array of another length lists something else, such as the tasks' names.
-        tasks=_vector(arrays, ("tasks",)) if np.shape(arrays.get("tasks")) == losses.shape[:1] != () else None,
+        tasks=_vector(arrays, ("tasks",)) if "tasks" in arrays and arrays["tasks"].shape == losses.shape[:1] else None,
         probabilities=probabilities,
     )
 
