@@ -182,8 +182,9 @@ class StoreWriter:
         span = self._offset(place, 0), rows * LOSS.itemsize
         checksums = {LOSSES: record.checksum}
         checksums |= {PROBABILITIES: record.probabilities_checksum} if self._manifest.has_probabilities else {}
-        if any(checksums[file] != reader.checksum_of(self._folder / file, *span) for file in checksums):
-            return Record()
+        for file, checksum in checksums.items():
+            if not (path := self._folder / file).exists() or checksum != reader.checksum_of(path, *span):
+                return Record()
         last = self._files[LOSSES].read(self._offset(place, rows - 1), LOSS.itemsize)
         is_usable = len(last) == LOSS.itemsize and not np.isnan(np.frombuffer(last, LOSS)[0])  # `abandon` writes NaN.
         return record if is_usable else Record()
@@ -218,9 +219,7 @@ def writing(path: PathLike, wanted: Manifest) -> Iterator[StoreWriter]:
         if not stack.enter_context(InPlaceFile(folder / LOCK)).lock():
             raise ValueError(f"another collection is writing to {folder}: wait for it, or collect into another folder")
         manifest = reader.read_manifest(folder) if (folder / MANIFEST).exists() else wanted
-        names = [LOSSES, LABELS, DIGESTS, PROGRESS]
-        names += [PROBABILITIES] if manifest.has_probabilities or wanted.has_probabilities else []
-        files = {name: stack.enter_context(InPlaceFile(folder / name)) for name in names}
+        files = {name: stack.enter_context(InPlaceFile(folder / name)) for name in (LOSSES, LABELS, DIGESTS, PROGRESS)}
         writer = StoreWriter(folder, manifest, files)
         if not writer.is_empty():
             check_settings(folder, _settings(manifest), _settings(wanted))
@@ -229,6 +228,9 @@ def writing(path: PathLike, wanted: Manifest) -> Iterator[StoreWriter]:
             if manifest.digests_checksum is not None:  # The manifest must not outlast the digests that it vouches for.
                 writer.plan([])
             files[DIGESTS].truncate(0)
+            manifest = wanted
+        if manifest.has_probabilities:
+            files[PROBABILITIES] = stack.enter_context(InPlaceFile(folder / PROBABILITIES))
         yield writer
 
 

@@ -107,7 +107,7 @@ def collect_losses(
 
     Returns:
         A float32 array shaped (examples, models), in which row i is example i. It tells `select` its kind of loss,
-        its probes' names and a digest of each example.
+        its probes' names, a digest of each example and, for errors, the `probabilities` of the right answers.
 
     Example:
         >>> import torch
@@ -130,9 +130,10 @@ def collect_losses(
     with generators_restored(), Progress(progress) as bar, ExitStack() as stack:
         sink: Sink
         if out is None:
-            sink = MatrixSink(len(examples), list(sources))
+            sink = MatrixSink(len(examples), list(sources), scorer.has_probabilities)
         else:
             wanted = Manifest(len(examples), scorer.kind, scorer.fingerprint, *examples.survey())
+            wanted.has_probabilities = scorer.has_probabilities
             sink = stack.enter_context(writing(out, wanted))
             if not sink.is_empty():
                 _check_data(examples, sink, bar)
@@ -180,7 +181,7 @@ def collect_losses(
                 group.clear()  # Frees its models before the next are built.
         sink.plan(list(sources))
         losses = sink.columns(list(sources)).view(ProbeLosses)
-        losses.example_digests = sink.digests()
+        losses.example_digests, losses.probabilities = sink.digests(), sink.probabilities(list(sources))
 
     note_losses()
     losses.loss_kind, losses.probe_names = scorer.kind, tuple(sources)

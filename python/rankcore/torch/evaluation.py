@@ -9,6 +9,7 @@ from torch import nn
 
 from rankcore._coreset.coreset import Coreset
 from rankcore._matrix.arrays import annotation
+from rankcore._matrix.probe_losses import ProbeLosses
 from rankcore._util.arguments import flag
 from rankcore._util.estimate_watch import current_watch
 from rankcore._util.loss_watch import note_losses
@@ -134,16 +135,24 @@ class Evaluator:
             model: The candidate, which is left as it was.
 
         Returns:
-            Its loss on each example, in the order of `coreset.indices`.
+            Its loss on each example, in the order of `coreset.indices`. Errors carry the `probabilities` of the right
+            answers, if the coreset can sharpen a score by them.
         """
         check_model("the model", model)
+        link = self.coreset.link
+        with_probabilities = self._scorer.has_probabilities and link is not None and link.smoothed_share > 0
         with borrowed([model], self._device) as (loan,), generators_restored():
             if (device := loan.device) != self._home:
                 self._batches, self._home = placed(self._batches, device), device
             seed_device(device, self._seed)
-            parts = [self._scorer(loan, batch, size) for size, batch in self._batches]
+            parts = [self._scorer(loan, batch, size, with_probabilities) for size, batch in self._batches]
         note_losses(self.coreset.higher_is_better)
-        return torch.cat(parts).numpy(force=True)
+        results = torch.cat(parts).numpy(force=True)
+        if not with_probabilities:
+            return results
+        losses = results[:, 0].copy().view(ProbeLosses)
+        losses.loss_kind, losses.probabilities = self._scorer.kind, results[:, 1]
+        return losses
 
     def _full_mean(self, model: nn.Module, examples: Examples) -> float:
         with borrowed([model], self._device) as (loan,), generators_restored():

@@ -30,9 +30,10 @@ TASK_ROWS = 1 << 18
 class MatrixSink:
     """A store writer's stand-in, which keeps the losses in memory."""
 
-    def __init__(self, n: int, names: Sequence[str]) -> None:
+    def __init__(self, n: int, names: Sequence[str], has_probabilities: bool = False) -> None:
         self._losses = np.empty((n, len(names)), np.float32)
-        self._columns = dict(zip(names, self._losses.T, strict=True))
+        self._probabilities = np.full_like(self._losses, np.nan) if has_probabilities else None
+        self._places = {name: place for place, name in enumerate(names)}
         self._rows = dict.fromkeys(names, 0)
         self._digests, self._digested = np.empty(n, np.uint64), 0
 
@@ -42,12 +43,16 @@ class MatrixSink:
     def ended(self, name: str) -> bool:
         return self._rows[name] == len(self._losses)
 
-    def append(self, name: str, values: NDArray[Any]) -> None:
-        self._columns[name][self._rows[name] :][: len(values)] = values
+    def append(self, name: str, values: NDArray[Any], probabilities: NDArray[Any] | None = None) -> None:
+        cells = slice(self._rows[name], self._rows[name] + len(values)), self._places[name]
+        self._losses[cells] = values
+        if self._probabilities is not None:
+            self._probabilities[cells] = probabilities
         self._rows[name] += len(values)
 
     def abandon(self, name: str) -> None:
-        self._columns[name][:], self._rows[name] = np.nan, len(self._losses)
+        self._rows[name] = 0
+        self.append(name, *np.full((2, len(self._losses)), np.nan, np.float32))
 
     def digest(self, start: int, digests: Digests) -> None:
         self._digests[start : start + len(digests)] = digests
@@ -59,6 +64,9 @@ class MatrixSink:
 
     def columns(self, names: Sequence[str]) -> NDArray[np.float32]:
         return self._losses
+
+    def probabilities(self, names: Sequence[str]) -> NDArray[np.float32] | None:
+        return self._probabilities
 
     def _unrecorded(self, *_: object) -> None:
         """Only a store has to know this later."""
@@ -82,9 +90,9 @@ class _Recording:
     def digest(self, start: int, digests: Digests) -> None:
         self.calls.append(("digest", start, digests))
 
-    def append(self, name: str, values: NDArray[Any]) -> None:
+    def append(self, name: str, values: NDArray[Any], probabilities: NDArray[Any] | None = None) -> None:
         self._rows[name] += len(values)
-        self.calls.append(("append", name, values))
+        self.calls.append(("append", name, values, probabilities))
 
     def abandon(self, name: str) -> None:
         self._rows[name] = self._end
@@ -127,16 +135,16 @@ def run_group(
                     loan = loans[id(model)]
                     seed_device(loan.device, seed, start)
                     try:
-                        seeds.append(scorer(loan, copies[loan.device], len(rows)))
+                        seeds.append(scorer(loan, copies[loan.device], len(rows), scorer.has_probabilities))
                     except Exception as error:
                         error.add_note(f"in {name!r}, on examples {start:,} to {stop - 1:,}")
                         raise
             # Reading a result waits for its device, so every model is launched first.
             for name, seeds in results.items():
                 values = sum(each.cpu() / len(seeds) for each in seeds) if len(seeds) > 1 else seeds[0]
-                column = torch.as_tensor(values).numpy(force=True)
-                if np.isfinite(column).all():
-                    sink.append(name, column[sink.rows(name) - start :])
+                columns = torch.as_tensor(values).numpy(force=True).reshape(len(rows), -1).T
+                if np.isfinite(columns[0]).all():
+                    sink.append(name, *columns[:, sink.rows(name) - start :])
                 else:
                     sink.abandon(name)
             report(stop / n)

@@ -36,6 +36,14 @@ def top_error(outputs: Any, targets: Any, k: int) -> Tensor:
     return _by_example(outputs, _logits(outputs), targets, errors)
 
 
+def right_probability(outputs: Any, targets: Any) -> Tensor:
+    """NaN for a sequence, which has many right answers."""
+    logits = _logits(outputs).detach()
+    if logits.ndim == 3:
+        return logits.new_full(logits.shape[:1], torch.nan)
+    return torch.exp(-_by_example(outputs, logits, targets, _cross_entropies))
+
+
 def predicts_next_tokens(outputs: Any) -> bool:
     """Each of transformers' causal language models has an output class of such a name, whatever wraps the model."""
     return "CausalLM" in type(outputs).__name__

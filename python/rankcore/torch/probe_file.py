@@ -23,6 +23,7 @@ import torch
 from rankcore._util.arguments import whole_number
 from rankcore._util.atomic import replacing
 from rankcore._util.destinations import check_destination
+from rankcore.inputs.opening import as_table
 from rankcore.search.spaces import named_space
 from rankcore.torch.data import Splits
 from rankcore.torch.faces import margin_softmax
@@ -87,6 +88,8 @@ def write_probes(
     if finite.sum() < 2:
         raise ValueError(f"{(~finite).sum()} of {count} probes diverged, and selecting needs 2: raise --count")
     losses, costs = np.asarray(probes.losses)[:, finite], probes.costs[finite]
+    given = as_table(probes.losses).probabilities
+    extra: dict[str, Any] = {} if given is None else {"probabilities": given[:, finite]}
     with replacing(output) as file:
         np.savez_compressed(
             file,
@@ -97,6 +100,7 @@ def write_probes(
             classes=splits.classes,
             probe_names=names[finite],
             costs=costs,
+            **extra,
         )
     return Summary(
         output=str(output),

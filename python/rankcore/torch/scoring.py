@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rankcore.torch.batches import fingerprint, placed
 from rankcore.torch.borrowing import BorrowedModel
 from rankcore.torch.calling import call, parts_of
-from rankcore.torch.losses import cross_entropy, top_error
+from rankcore.torch.losses import cross_entropy, right_probability, top_error
 
 Loss = str | Callable[[Any, Any], Any]
 Forward = Callable[[Any, Any], tuple[Any, Any]]
@@ -31,6 +31,7 @@ class Scorer:
         self._forward: Forward = forward or functools.partial(call, for_named_loss=not callable(loss))
         self._splits, self.autocast = forward is None, autocast
         self._function: Callable[[Any, Any], Any]
+        self.has_probabilities = isinstance(loss, str) and loss.endswith("error")
         if callable(loss):
             plain = loss.func if isinstance(loss, functools.partial) else loss
             code = code_fingerprint(loss)
@@ -47,20 +48,23 @@ class Scorer:
         self._function = cross_entropy if loss == "cross_entropy" else functools.partial(top_error, k=k)
         self.kind, self.fingerprint = kind or ("error" if top and k == 1 else loss), ""
 
-    def __call__(self, loan: BorrowedModel, batch: Any, size: int) -> Tensor:
-        """The model gets a copy of the batch, which it may change in place."""
+    def __call__(self, loan: BorrowedModel, batch: Any, size: int, with_probabilities: bool = False) -> Tensor:
+        """The model gets a copy of the batch, which it may change in place.
+
+        `with_probabilities` gives two columns: the losses, and the probabilities of the right answers.
+        """
         with loan.running_batch():
             batch = placed(batch, loan.device, fresh=True)
             parts = parts_of(loan.model, batch, size, loan.device) if self._splits else [(None, batch)]
             places, losses = [], []
             for rows, part in parts:
                 if rows is None:
-                    return self._losses(loan, part, size)
+                    return self._losses(loan, part, size, with_probabilities)
                 places.append(rows)
-                losses.append(self._losses(loan, part, len(rows)))
+                losses.append(self._losses(loan, part, len(rows), with_probabilities))
             return torch.cat(losses)[torch.cat(places).argsort()]
 
-    def _losses(self, loan: BorrowedModel, batch: Any, size: int) -> Tensor:
+    def _losses(self, loan: BorrowedModel, batch: Any, size: int, with_probabilities: bool) -> Tensor:
         with nullcontext() if self.autocast is None else torch.autocast(loan.device.type, self.autocast):
             outputs, targets = self._forward(loan.model, batch)
         losses = torch.as_tensor(self._function(outputs, targets))
@@ -69,7 +73,8 @@ class Scorer:
                 f"the loss must give one value for each of the batch's {size} examples, not shape "
                 f"{tuple(losses.shape)}: use reduction='none', and average over any further axes"
             )
-        return losses.detach().reshape(size).to(torch.float32, copy=True)
+        losses = losses.detach().reshape(size).to(torch.float32, copy=True)
+        return torch.stack([losses, right_probability(outputs, targets).float()], 1) if with_probabilities else losses
 
 
 def usable(device: Device) -> torch.device | None:
