@@ -41,7 +41,15 @@ def coreset():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"weighted": False}, {"method": "uniform"}, {"example_weights": 1 + np.arange(4000) % 3}]
+    "options",
+    [
+        {},
+        {"weighted": False},
+        {"method": "uniform"},
+        {"example_weights": 1 + np.arange(4000) % 3},
+        {"tasks": np.arange(4000) % 8, "aggregate": "macro"},
+        {"size": None, "costs": 1 + np.arange(4000) % 3, "budget": 300},
+    ],
 )
 def test_scores_come_nearer_to_the_true_margins(options):
     truth, misses = np.average(ERRORS[OTHERS], 0, options.get("example_weights")), []
@@ -145,6 +153,8 @@ def test_other_mistakes_are_refused(coreset):
     errors, given = candidates(coreset)
     with pytest.raises(ValueError, match="shape of losses"):
         coreset.score(errors, PROBABILITIES[OTHERS])
+    with pytest.raises(FileNotFoundError, match="absent"):
+        coreset.score(errors, "absent.npy")
     with pytest.raises(ValueError, match="as a pair"):
         coreset.compare(errors[:, 0], errors[:, 1], probabilities=given[:, :2])
     with pytest.raises(ValueError, match="draws no random sample"):

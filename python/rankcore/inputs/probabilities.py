@@ -1,6 +1,7 @@
 """Opening a `probabilities` argument, and lining it up with its losses."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -24,6 +25,8 @@ def with_probabilities(
         return table if given is None else replace(table, probabilities=None)
     if given is True:
         raise TypeError("probabilities must be an array or a path: leave it out to use those that came with the losses")
+    if isinstance(given, str):
+        given = Path(given)  # A missing file is then reported as such, and not as bad losses.
     own = as_table(given, allow_missing=True)
     values, shape = numbers("probabilities", own.losses), tuple(np.shape(table.losses))
     if values.ndim == 1 and shape[1:] == (1,):
