@@ -90,18 +90,25 @@ class Matrix:
 
     def worths(self, selector: Selector, regime: str, splits: int, sizes: Sequence[int]) -> np.ndarray:
         """The worth at each size."""
-        grid, uniform_means = self._uniform_samples
-        own, uniform = np.zeros(len(sizes)), np.zeros(len(grid))
+        shares = []
         for seed in range(splits):
             probes, others = self.split(regime, seed)
-            seen, truth = self.losses.take(probes, 1), self.means[others]
+            seen = self.losses.take(probes, 1)
             coresets = [selector(seen, size, seed) for size in sizes]
-            own += flipped([each.score(self.losses[np.ix_(each.indices, others)]) for each in coresets], truth)
+            scores = [each.score(self.losses[np.ix_(each.indices, others)]) for each in coresets]
+            shares.append(flipped(scores, self.means[others]))
+        return self.matching_sizes(regime, splits, np.mean(shares, 0)) / sizes
+
+    def matching_sizes(self, regime: str, splits: int, shares: np.ndarray) -> np.ndarray:
+        """The sizes of the uniform samples that flip these shares of pairs, over the first so many splits."""
+        (grid, sample_means), curves = self._uniform_samples, []
+        for seed in range(splits):
+            _, others = self.split(regime, seed)
             draws = (seed * DRAWS_PER_SPLIT + np.arange(DRAWS_PER_SPLIT)) % UNIFORM_DRAWS
-            uniform += flipped(uniform_means[draws][..., others], truth).mean(0)
+            curves.append(flipped(sample_means[draws][..., others], self.means[others]).mean(0))
         # Interpolation needs a curve that never rises, and noise could make it do so.
-        falling = np.minimum.accumulate(uniform)
-        return np.exp(np.interp(own, falling[::-1], np.log(grid[::-1]))) / sizes
+        falling = np.minimum.accumulate(np.mean(curves, 0))
+        return np.exp(np.interp(shares, falling[::-1], np.log(grid[::-1])))
 
     @cached_property
     def _uniform_samples(self) -> tuple[np.ndarray, np.ndarray]:

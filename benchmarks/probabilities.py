@@ -1,4 +1,4 @@
-"""Prints what probabilities add to a subset's worth, by the yardstick that lies beside RANKCORE_DATA.
+"""Prints what probabilities add to a subset's worth, which held_out.py defines.
 
     python benchmarks/probabilities.py worth ZOO...
     python benchmarks/probabilities.py trust ZOO...
@@ -10,9 +10,6 @@ compressed_gpt2.py write.
 
 import argparse
 import functools
-import importlib
-import os
-import sys
 import timeit
 from collections import defaultdict
 from pathlib import Path
@@ -20,13 +17,9 @@ from pathlib import Path
 import numpy as np
 
 import rankcore
-
-sys.dont_write_bytecode = True
-sys.path.insert(0, str(Path(os.environ["RANKCORE_DATA"]).parent / "tools"))
-yardstick = importlib.import_module("score_quality")
+from held_out import REGIMES, Matrix, flipped, geometric_mean
 
 SIZES = 100, 300, 1000, 3000
-CURVES = 8  # Uniform's curve is most of the work, and varies little with the split.
 OTHER_CLASSES = 1.5  # How many wrong classes share the rest of the probability, in effect.
 
 
@@ -46,35 +39,21 @@ DISTORTIONS = {
 }
 
 
-class Zoo:
+class Zoo(Matrix):
     def __init__(self, stem):
-        file = np.load(f"{stem}_error.npz")
-        self.name, self.errors = Path(stem).name, file["losses"].astype(np.float32)
-        self.probabilities = np.exp(-np.load(f"{stem}_cross_entropy.npz")["losses"].astype(np.float32))
-        self.groups = file.get("groups", np.arange(self.errors.shape[1]))
-        self.means = self.errors.mean(0, dtype=np.float64)
+        super().__init__(Path(f"{stem}_error.npz"))
+        self.name = Path(stem).name
+        self.probabilities = np.exp(-Matrix(Path(f"{stem}_cross_entropy.npz")).losses)
 
     def trials(self, regime, sizes, splits, probes):
         """Coresets, each with the candidates' errors and probabilities on it, and their true means."""
         for seed in range(splits):
-            seen, rest = yardstick.split(self.means, self.groups, regime, np.random.default_rng(seed))
-            errors, probabilities = (each.take(seen[:probes], 1) for each in (self.errors, self.probabilities))
+            seen, rest = self.split(regime, seed)
+            errors, probabilities = (each.take(seen[:probes], 1) for each in (self.losses, self.probabilities))
             for size in sizes:
                 coreset = rankcore.select(errors, size, probabilities=probabilities, seed=seed)
                 cells = np.ix_(coreset.indices, rest)
-                yield coreset, self.errors[cells], self.probabilities[cells], self.means[rest]
-
-    def matching_sizes(self, regime, distances):
-        """The sizes of uniform samples with these Kendall distances."""
-        grid, curves = np.unique(np.geomspace(3, len(self.errors), 24).astype(int)), []
-        for rng in map(np.random.default_rng, range(CURVES)):
-            rest = yardstick.split(self.means, self.groups, regime, rng)[1]
-            curves.append(yardstick.uniform_curve(self.errors.take(rest, 1), self.means[rest], grid, rng))
-        return np.exp(np.interp(-np.asarray(distances), -np.minimum.accumulate(np.mean(curves, 0)), np.log(grid)))
-
-
-def geometric_mean(values):
-    return np.exp(np.mean(np.log(values)))
+                yield coreset, self.losses[cells], self.probabilities[cells], self.means[rest]
 
 
 def worth(zoos, splits, probes):
@@ -82,12 +61,12 @@ def worth(zoos, splits, probes):
     print("| zoo |", *(f"{size:,} |" for size in SIZES), "\n|---" + "|---" * len(SIZES) + "|")
     for zoo in zoos:
         ratios = []
-        for regime in yardstick.REGIMES:
+        for regime in REGIMES:
             distances = [
-                [yardstick.kendall_distance(coreset.score(errors, each), truth) for each in (None, given)]
+                [flipped(coreset.score(errors, each), truth) for each in (None, given)]
                 for coreset, errors, given, truth in zoo.trials(regime, SIZES, splits, probes)
             ]
-            plain, sharpened = zoo.matching_sizes(regime, np.reshape(distances, (splits, -1, 2)).mean(0)).T
+            plain, sharpened = zoo.matching_sizes(regime, splits, np.reshape(distances, (splits, -1, 2)).mean(0)).T
             ratios.append(sharpened / plain)
         cells = (f"{geometric_mean(each):.2f} ({each.min():.2f}) |" for each in np.transpose(ratios))
         print(f"| {zoo.name} |", *cells, flush=True)
@@ -98,7 +77,7 @@ def trust(zoos, splits, probes, size=300):
     rng, ratios, misses, broken = np.random.default_rng(0), defaultdict(list), defaultdict(list), defaultdict(int)
     covered, wrong_calls, calls = [], 0, 0
     for zoo in zoos:
-        for regime in yardstick.REGIMES:
+        for regime in REGIMES:
             figures = defaultdict(list)
             for coreset, errors, given, truth in zoo.trials(regime, [size], splits, probes):
                 plain, (low, high) = coreset.rank(errors), coreset.interval(errors)
@@ -112,10 +91,10 @@ def trust(zoos, splits, probes, size=300):
                     broken[name] += np.count_nonzero(ranking.calls != plain.calls) + np.count_nonzero(outside)
                     scores[name] = ranking.scores
                 for name, each in scores.items():
-                    figures[name].append([yardstick.kendall_distance(each, truth), np.abs(each - truth).mean()])
+                    figures[name].append([flipped(each, truth), np.abs(each - truth).mean()])
             distances, errors = np.mean(list(figures.values()), 1).T
             for name, matching, error in zip(
-                figures, sizes := zoo.matching_sizes(regime, distances), errors, strict=True
+                figures, sizes := zoo.matching_sizes(regime, splits, distances), errors, strict=True
             ):
                 ratios[name].append(matching / sizes[0])
                 misses[name].append(error / errors[0])
@@ -130,7 +109,7 @@ def trust(zoos, splits, probes, size=300):
 def time(zoos, splits, probes):
     """The least of `splits` times of `select`, without probabilities and with them."""
     for zoo in zoos:
-        errors, given = (np.ascontiguousarray(each[:, :probes]) for each in (zoo.errors, zoo.probabilities))
+        errors, given = (np.ascontiguousarray(each[:, :probes]) for each in (zoo.losses, zoo.probabilities))
         for size in SIZES:
             calls = (functools.partial(rankcore.select, errors, size, probabilities=each) for each in (None, given))
             plain, linked = (min(timeit.repeat(call, number=1, repeat=splits)) for call in calls)
