@@ -3,6 +3,7 @@
 The .npz file has these keys. A probe that diverged is left out of it.
 
 - `losses` is shaped (examples, probes), and `loss_kind` says what they are.
+- `probabilities` has the same shape, and holds those of the right answers. It is there only if the losses are errors.
 - `example_ids` holds each row's file, or its file and position. `select` copies the chosen ones into the coreset.
 - `labels` holds each row's label, and `classes` each label's name.
 - `probe_names` holds each column's architecture, which the space's `parse` reads, and `costs` its multiply-adds.
