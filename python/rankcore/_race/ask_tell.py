@@ -117,7 +117,7 @@ class Race(Generic[C]):
         self._round: collections.deque[Step] = collections.deque()
         self._awaited: dict[Batch[C], Call[C]] = {}
         self._unrecorded: collections.deque[Call[C]] = collections.deque()
-        self._round_size = 1
+        self._round_size, self._is_spent = 1, False
         self._first_error: BaseException | None = None
         self._journal = None if journal is None else Journal(journal, n, optional_text("label", label) or "")
         try:
@@ -155,6 +155,7 @@ class Race(Generic[C]):
             budget: The most evaluations to make, those made so far included. None lifts the limit.
         """
         self._rules = self._track.rules = dataclasses.replace(self._rules, budget=budget)
+        self._is_spent = False
 
     def ask(self) -> Batch[C] | None:
         """Hand out the next batch. Several may be out at once, for different candidates.
@@ -163,7 +164,7 @@ class Race(Generic[C]):
             A batch for `tell` or `fail`. None if the race is over, or must first be told of the batches that are out.
         """
         self._record_told()
-        while not self._awaited or self._round:
+        while (not self._awaited or self._round) and not self._is_spent:
             is_new, spent_before, is_short = not self._round, self._track.evaluations, False
             if is_new:
                 self._round.extend(next_round(self._track))
@@ -181,8 +182,7 @@ class Race(Generic[C]):
                 self._unrecorded.append(call)
                 self._record_told()
             # A round that the budget cut to nothing is the last. One that drew no new rows by chance is not.
-            if is_new and is_short and self._track.evaluations == spent_before:
-                break
+            self._is_spent = is_new and is_short and self._track.evaluations == spent_before
         return None
 
     def tell(self, batch: Batch[C], losses: ArrayLike) -> None:
@@ -289,6 +289,7 @@ class Race(Generic[C]):
         if self._journal is not None:
             self._journal.admit([each.name for each in entries])
         self._entries += entries
+        self._is_spent = False
         if entries:
             handicaps = [self._rules.cost_weight * (each.cost or 0) for each in entries]
             self._track.add(handicaps, [each.affordable for each in entries])
