@@ -27,6 +27,28 @@ CONTENTS = {
     "Guides": "install race selecting assessing tasks files harnesses pytorch probes search apricot scale",
     "Reference": "reference glossary methods measurements",
 }
+# These modules' docstrings hold what the guides leave out.
+TOPICS = {
+    "Stored formats": {
+        "Coresets": "_coreset.file",
+        "Exports": "_coreset.export",
+        "Loss stores": "store",
+        "Probe files": "torch.probe_file",
+        "Journals of races": "_race.journal",
+        "Journals of searches": "search.journal",
+        "Folders of experiments": "experiments.ledger",
+    },
+    "The methods in detail": {
+        "The default selector": "_methods.quadrature",
+        "Intervals and calls": "_coreset.estimation",
+        "Probabilities": "_coreset.link",
+        "Determinantal point processes": "_methods.dpp",
+        "Leverage": "_methods.leverage",
+        "Proved bounds": "assessment.bounds.sampling",
+        "The guided strategy": "search.strategies.guided",
+        "The roles of a table's columns": "inputs.roles",
+    },
+}
 
 
 def public_modules(package=rankcore):
@@ -56,7 +78,15 @@ def module_pages():
         entries = "".join(entry(name, value) for name, value in exports.items() if id(value) not in shown)
         shown.update(map(id, exports.values()))
         if entries:
-            yield module.__name__, f"{heading(module.__name__)}.. currentmodule:: {module.__name__}\n\n{entries}"
+            yield module.__name__, f"{heading(module.__name__)}.. automodule:: {module.__name__}\n\n{entries}"
+
+
+def topic_pages():
+    for title, modules in TOPICS.items():
+        sections = (
+            f"{heading(name, '-')}.. automodule:: rankcore.{path}\n   :no-index:\n\n" for name, path in modules.items()
+        )
+        yield title.lower().replace(" ", "_"), heading(title) + "".join(sections)
 
 
 def command_page():
@@ -82,6 +112,6 @@ def setup(app):
     REFERENCE.mkdir(exist_ok=True)
     for old in REFERENCE.glob("*.rst"):
         old.unlink()
-    for name, page in [("commands", command_page()), *module_pages()]:
+    for name, page in [("commands", command_page()), *module_pages(), *topic_pages()]:
         (REFERENCE / f"{name}.rst").write_text(page)
     app.connect("source-read", add_contents)

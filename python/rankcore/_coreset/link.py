@@ -1,4 +1,15 @@
-"""What models' probabilities for the right answer say of their losses. docs/probabilities.md explains the method."""
+"""What models' probabilities for the right answer say of their losses.
+
+1. A model's log-odds are divided by their mean absolute value, which takes out how sure it is in general.
+2. On at most 8,192 examples, the probes give the mean loss at each level of those log-odds. That is the link. Three
+   smoothed copies of it vary less from one example to the next, but are biased.
+3. The probes show each version's bias on the full set, and its noise on the subset. `select` keeps the mix of losses,
+   link and smoothed links that has the least of both together. A subset of 8,192 examples or more gets no link.
+4. A candidate's score is corrected toward that mix. The correction fades if the link misjudges the candidate's mean
+   loss on the subset by more than it does the probes', or if its probabilities do not follow its errors.
+5. A score moves by at most two standard errors, and stays within the 95% interval. Two candidates whose new scores
+   would go against a call keep their plain scores in `rank` and `compare`.
+"""
 
 import math
 from dataclasses import dataclass

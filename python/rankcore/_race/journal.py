@@ -1,6 +1,9 @@
 """The journal of a race: each call's candidate, examples and losses.
 
 It holds results and no decisions, so a race that resumes runs again from its seed, and looks up what it can.
+
+In version 1, a line of JSON gives the number of examples and the label. Each further line has a candidate's name, and
+the base64 of its indices and losses, as little-endian int32 and float64. Every line ends in its checksum.
 """
 
 import base64
