@@ -5,7 +5,7 @@
     python benchmarks/probabilities.py time ZOO...
 
 A zoo such as data/fashion stands for data/fashion_error.npz and data/fashion_cross_entropy.npz, which matrices.py and
-compressed_gpt2.py write.
+compressed_gpt2.py write. The constants were tuned on the zoos fashion, digits and subnets, and not on those of GPT-2.
 """
 
 import argparse
