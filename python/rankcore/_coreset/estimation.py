@@ -2,7 +2,7 @@
 
 Of n rows, m were chosen, each with its chance p. The nearly unbiased estimate U has the weights w = 1 / (n p),
 calibrated so that the covariates have their known means. Calls and intervals use U, of one model's losses or of two
-models' differences. With the residuals e and leverages h of the calibration's fit, and sums over the chosen rows:
+models' differences. With the residuals e and leverages h of the calibration's fit, and sums over the chosen rows::
 
     B     = b max(sqrt(1 - p) / (n p))
     s^2   = sum((1 - p) w^2 e^2 / (1 - h)) + 2/3 B^2
@@ -17,7 +17,7 @@ probes' and the model's losses.
 
 The leaning estimate L weighs each row by its lean over its chance, and is put on the full set's scale by a fit to the
 probes. The fit's scale is raised to the power 0.8, since unseen models' margins are stretched less. A score is L,
-clipped to the range of the model's own losses, and to within r of U:
+clipped to the range of the model's own losses, and to within r of U::
 
     r^2 = max(1.2^2 V0 - V, (60 / m)^4 V0)
 

@@ -13,7 +13,7 @@ These are its equations, for n rows, M probes and a subset of m. mean() is over 
 - Its residual variance r is what the factors leave of the probes' variance.
 
 The bad loss b is how far a typical bad loss lies above a good one: 1 for errors, and otherwise about the 98th
-percentile. The forecast v of an unseen model's variance on a row is in proportion to
+percentile. The forecast v of an unseen model's variance on a row is in proportion to::
 
     0.8 rel(r) + 0.8 rel(h^2) + 1.2 u / b + 0.15
 
@@ -21,7 +21,7 @@ Three slopes forecast how fast the row's loss falls as models get better: among 
 all. They are fixed mixes of rel(u), rel(d), rel(q) and rel(a), and of their products with the trend.
 
 **The lean** l is how much more than its share each row counts. Subject to l >= l0, it minimises the error that the
-probes forecast for margins between unseen models:
+probes forecast for margins between unseen models::
 
     |mean(l x) - mean(x)|^2  +  3 s^2 mean(l sqrt(v))^2 / m^1.5  +  s^2 mean((l - 1)^2) / N
 
