@@ -12,9 +12,9 @@ sample gives 2 S(2m) exp(s^2 / 2m), which by Hoeffding's comparison also holds w
 turns each into its bound.
 
 The floor. Take D pairs of equally likely examples, and the 2^D models that err on one of each pair. The deviation is
-sum |X_i| / 2m, where X_i is the difference of pair i's two counts. With u = m / D, E X^2 = u and E X^4 <= u + 3u^2, so
-Hoelder's inequality gives E |X| >= u / sqrt(1 + 3u), the first term. One draw moves the deviation by at most 1 / m, so
-its variance is at most 1 / 4m, and Cantelli's inequality gives the second.
+sum abs(X_i) / 2m, where X_i is the difference of pair i's two counts. With u = m / D, E X^2 = u and E X^4 <= u + 3u^2,
+so Hoelder's inequality gives E abs(X) >= u / sqrt(1 + 3u), the first term. One draw moves the deviation by at most 1 /
+m, so its variance is at most 1 / 4m, and Cantelli's inequality gives the second.
 """
 
 import bisect
