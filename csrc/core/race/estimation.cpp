@@ -12,6 +12,7 @@ namespace {
 constexpr double kPriorSize = 60;
 // Losses are taken from the guide's centre, so their mean can be off by this share of it.
 constexpr double kRounding = 1e-14;
+constexpr size_t kRowsAhead = 8;
 
 // The regression estimator of survey sampling, in the guide's units.
 struct Fit {
@@ -41,6 +42,7 @@ Fit fit_of(const Evidence& evidence, size_t candidate, const Guide& guide, const
   double by_chance = 0;
   for (size_t index = 0; index < seen.size(); ++index) {
     const Observation& each = seen[index];
+    guide.prefetch(seen[std::min(index + kRowsAhead, seen.size() - 1)].row);
     const Forecast forecast = guide.forecast_without(candidate, index);
     const double weight = evidence.examples.weight(each.row), chance = std::min(1.0, design.level * forecast.lean);
     totals[0] += weight * (forecast.covariates[0] - guide.difficulty(each.row));
@@ -73,6 +75,8 @@ Surprises surprises_of(const Evidence& evidence, size_t candidate, const Guide& 
   for (const Observation& each : evidence.seen[candidate]) worst = std::max(worst, each.loss);
   const double lowest = (evidence.lowest - guide.centre) / guide.unit, highest = (worst - guide.centre) / guide.unit;
   Surprises found;
+  for (auto* each : {&found.gains, &found.failures})
+    each->reserve(fit.points.size() + guide.classes().size() + guide.outliers().size() + 1);
   for (const LeanClass& each : guide.classes()) {
     const double leverage = leverage_of(each.weight, level * each.leans / each.rows);
     found.gains.push_back({each.room_below / each.weight, leverage});

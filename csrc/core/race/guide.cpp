@@ -170,6 +170,13 @@ Forecast Guide::forecast(int64_t row, const Tally& tally) const {
   return {x, room, variance, static_cast<float>(lean)};
 }
 
+void Guide::prefetch(int64_t row) const {
+  if (!forecasts()) return;
+  __builtin_prefetch(&tallies_[row]);
+  if (!anchors_.empty()) __builtin_prefetch(&anchor_losses_[row * anchors_.size()]);
+  if (const auto& probes = evidence_.examples.probes; !probes.empty()) __builtin_prefetch(&probes[row * kProbeColumns]);
+}
+
 Forecast Guide::forecast_without(size_t candidate, size_t index) const {
   return forecast(evidence_.seen[candidate][index].row, tally_without(candidate, index));
 }

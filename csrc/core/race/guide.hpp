@@ -37,6 +37,8 @@ class Guide {
 
   // The first covariate, which is the only one that an unfinished candidate has a part in.
   double difficulty(int64_t row) const { return difficulty(tally(row)); }
+  // A sample's rows lie far apart, so their forecasts would otherwise wait for memory.
+  void prefetch(int64_t row) const;
   float lean(int64_t row) const { return leans_.empty() ? 1 : leans_[row]; }
   float largest_lean() const { return largest_lean_; }
   const std::vector<LeanClass>& classes() const { return classes_; }
