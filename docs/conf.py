@@ -24,7 +24,7 @@ REFERENCE = Path(__file__).parent / "reference"
 CONTENTS = {
     "Lessons": "lessons/best_model lessons/reusable_subset lessons/regression_gate "
     "lessons/supernet lessons/from_apricot",
-    "Guides": "install race selecting assessing tasks files harnesses pytorch probes search apricot scale",
+    "Guides": "install race selecting assessing tasks files harnesses pytorch probes architecture_search apricot scale",
     "Reference": "reference glossary methods measurements",
 }
 # These modules' docstrings hold what the guides leave out.
