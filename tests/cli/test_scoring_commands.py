@@ -227,3 +227,56 @@ def test_probabilities_come_in_a_file_of_their_own_or_beside_the_losses(run):
     assert json.loads(run("assess probes.npz --size 100 --splits 4 --json")[1])["uses_probabilities"]
     assert "once for each" in run("score c.npz best.npy worst.npy --probabilities best_p.npy")[2]
     assert "not both" in run("score c.npz best.npy --probabilities best_p.npy --no-probabilities")[2]
+
+
+@pytest.mark.parametrize("command", ["score", "compare"])
+@pytest.mark.parametrize("full", [False, True])
+def test_files_that_contradict_each_other_are_refused(run, command, full):
+    coreset = rankcore.select(CORRECT[:, :4], 100, higher_is_better=True)
+    coreset.save("c.npz")
+    results = pd.DataFrame({"id": IDS, "correct": CORRECT[:, 4]}).iloc[slice(None) if full else coreset.indices]
+    for name, rows in {"one": results, "same": results, "reversed": results[::-1]}.items():
+        rows.to_csv(f"{name}.csv", index=False)
+    assert run(f"{command} c.npz one.csv same.csv")[0] == 0
+    status, _, error = run(f"{command} c.npz one.csv reversed.csv")
+    assert status == 1
+    assert "one.csv and reversed.csv have other ids, or their ids in different orders" in error
+    for kind in "accuracy", "reward":
+        np.savez(kind, losses=results["correct"].to_numpy()[:, None], loss_kind=kind)
+    assert "measure both alike" in run(f"{command} c.npz accuracy.npz reward.npz")[2]
+
+
+@pytest.mark.parametrize("with_ids", [False, True])
+@pytest.mark.parametrize("full", [False, True])
+def test_probabilities_with_ids_are_matched_beside_results_without(run, with_ids, full):
+    errors, given = sure_models(600, 14)
+    ids = IDS if with_ids else None
+    coreset = rankcore.select(errors[:, 1:], 100, probabilities=given[:, 1:], example_ids=ids)
+    coreset.save("c.npz")
+    rows = slice(None) if full else coreset.indices
+    np.save("new.npy", errors[rows, 0])
+    pd.DataFrame({"id": ids or range(600), "new": given[:, 0]}).iloc[rows][::-1].to_csv("sure.csv", index=False)
+    expected = coreset.score(errors[coreset.indices, 0], given[coreset.indices, 0])
+    assert expected != pytest.approx(coreset.score(errors[coreset.indices, 0]))
+    assert scores_in(run("score c.npz new.npy --probabilities sure.csv --json")) == pytest.approx([expected])
+
+
+def test_a_table_may_have_gaps_outside_the_subset(run):
+    coreset = rankcore.select(CORRECT[:, :4], 100, higher_is_better=True, example_ids=IDS)
+    coreset.save("c.npz")
+    results = pd.DataFrame({"id": IDS, "base": CORRECT[:, 4]})
+    results["new"] = pd.Series(CORRECT[:, 6]).iloc[coreset.indices]
+    results.to_csv("results.csv", index=False)
+    expected = coreset.score(CORRECT[coreset.indices][:, [4, 6]])
+    assert scores_in(run("score c.npz results.csv --json")) == pytest.approx(expected)
+    assert_allclose(coreset.score(results), expected)
+    results.loc[coreset.indices[3], "new"] = np.nan
+    results.to_csv("results.csv", index=False)
+    assert f"'new' has no result for the id 'q{coreset.indices[3]}'" in run("score c.npz results.csv")[2]
+
+
+def test_costs_and_weights_come_beside_the_losses(run):
+    amounts = {"costs": 1 + np.arange(600) % 10, "example_weights": 1 + np.arange(600) % 3}
+    np.savez("probes.npz", losses=1 - CORRECT, **amounts)
+    assert run("select probes.npz --budget 500 --output c.npz")[0] == 0
+    assert rankcore.load("c.npz") == rankcore.select(1 - CORRECT, budget=500, **amounts)

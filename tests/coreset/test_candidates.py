@@ -113,7 +113,7 @@ def test_two_candidates_must_agree_where_the_coreset_cannot_tell():
     assert coreset.compare(first, second) == coreset.compare(first.to_numpy(), second.to_numpy())
     with pytest.raises(ValueError, match="different orders"):
         coreset.compare(first, second[::-1])
-    with pytest.raises(ValueError, match="second has no row with the id"):
+    with pytest.raises(ValueError, match="first and second have other ids"):
         coreset.compare(first, FRAMES["text"].iloc[:50, 20])
     with pytest.raises(ValueError, match="measure both alike"):
         coreset.compare(*(LossTable(first.to_numpy(), loss_kind=kind) for kind in ("error", "cross_entropy")))

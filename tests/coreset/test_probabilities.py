@@ -208,3 +208,16 @@ def test_assess_and_the_report_count_the_gain(tmp_path):
     findings = write_report(ERRORS, 100, page := tmp_path / "a.html", sizes=[], splits=8, probabilities=PROBABILITIES)
     assert findings.assessment.worth == sharpened.worth
     assert "probabilities for the right answer" in page.read_text("utf-8")
+
+
+def test_shuffled_rows_of_a_default_index_are_matched(coreset):
+    losses, given = (pd.DataFrame(each[PROBES]) for each in (ERRORS, PROBABILITIES))
+    assert (
+        rankcore.select(losses, 150, probabilities=given[::-1]).link
+        == rankcore.select(losses, 150, probabilities=given).link
+    )
+    losses, given = (pd.DataFrame(each[OTHERS]) for each in (ERRORS, PROBABILITIES))
+    expected = pytest.approx(coreset.score(*candidates(coreset)))
+    assert coreset.score(losses[::-1], given) == expected
+    assert coreset.score(candidates(coreset)[0], given.iloc[coreset.indices[::-1]]) == expected
+    assert coreset.score(losses.iloc[coreset.indices], pd.DataFrame(candidates(coreset)[1])) == expected

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from rankcore._coreset.subset import Floats, Subset
 from rankcore._kernels.backends import cpu_kernels
 from rankcore._kernels.summary import finite_summary
 from rankcore._matrix.arranging import arrange
-from rankcore._matrix.arrays import numbers, pandas_ids
+from rankcore._matrix.arrays import numbers, pandas_ids, unnamed_index
 from rankcore._matrix.digests import require_same_digests
 from rankcore._matrix.ids import rows_by_id
 from rankcore._matrix.shards import Shards
@@ -57,16 +58,19 @@ def on_the_subset(coreset: Subset, losses: LossesLike, probabilities: Probabilit
             f"{str(np.asarray(table.example_ids)[rows[row]])[:80]!r}: evaluate it on all of the coreset's examples"
         )
     unmatched_ids = table.example_ids if rows is None else None
-    given = _probabilities(coreset, table, probabilities)
+    given = _probabilities(coreset, losses, table, probabilities)
     given = given if given is None or rows is None else given[rows]
     return Candidates(values, table.probe_names, table.loss_kind, unmatched_ids, given)
 
 
-def _probabilities(coreset: Subset, table: LossTable, given: ProbabilitiesLike) -> NDArray[Any] | None:
+def _probabilities(coreset: Subset, source: Any, table: LossTable, given: ProbabilitiesLike) -> NDArray[Any] | None:
     if given is not None and given is not False:
         require_link(coreset)
-    row_ids = coreset.example_ids if len(table.losses) == len(coreset) else None
-    return None if coreset.link is None else with_probabilities(table, given, row_ids).probabilities
+    if coreset.link is None:
+        return None
+    if table.example_ids is None and len(table.losses) == len(coreset):
+        return with_probabilities(table, given, coreset.example_ids, row_numbers=coreset.indices).probabilities
+    return with_probabilities(table, given, row_numbers=unnamed_index(source)).probabilities
 
 
 def require_link(coreset: Subset) -> None:
@@ -113,16 +117,20 @@ def reference_losses(coreset: Subset, reference: LossesLike, confidence: float) 
     return view.raw_rows(rows), full_sums
 
 
-def require_comparable(first: Candidates, second: Candidates) -> None:
-    """Two candidates can contradict each other where the coreset knows too little to tell which one is right."""
-    if None not in (first.loss_kind, second.loss_kind) and first.loss_kind != second.loss_kind:
-        raise ValueError(f"first holds {first.loss_kind!r}, and second {second.loss_kind!r}: measure both alike")
-    if first.unmatched_ids is None or second.unmatched_ids is None:
-        return
-    if (np.diff(rows_by_id("second", second.unmatched_ids, first.unmatched_ids)) < 0).any():
+def require_comparable(named: Sequence[tuple[str, Candidates]]) -> None:
+    """Candidates can contradict each other where the coreset knows too little to tell which one is right."""
+    kinds = [(name, each.loss_kind) for name, each in named if each.loss_kind is not None]
+    for (first, kind), (second, other) in pairwise(kinds):
+        if kind != other:
+            raise ValueError(f"{first} holds {kind!r}, and {second} {other!r}: measure both alike")
+    unmatched = [(name, each.unmatched_ids) for name, each in named if each.unmatched_ids is not None]
+    for (first, ids), (second, other_ids) in pairwise(unmatched):
+        with suppress(ValueError):
+            if (np.diff(rows_by_id(second, other_ids, ids)) > 0).all():
+                continue
         raise ValueError(
-            "first and second have their ids in different orders, and the coreset has no ids: put both in the order "
-            "of coreset.indices, or select from losses with ids"
+            f"{first} and {second} have other ids, or their ids in different orders, and the coreset has no ids: put "
+            "a subset in the order of coreset.indices and a full set in the probes', or select from losses with ids"
         )
 
 

@@ -184,7 +184,7 @@ class Coreset(Subset):
         pair = [on_the_subset(self, each, own) for each, own in zip((first, second), both, strict=True)]
         if any(each.values.size != len(self) for each in pair):
             raise ValueError(f"compare takes two candidates' losses, each of shape ({len(self)},): use rank for more")
-        require_comparable(*pair)
+        require_comparable([("first", pair[0]), ("second", pair[1])])
         columns = finite_columns(np.column_stack([each.values for each in pair]))
         given = joined_probabilities([(each.values, each.probabilities) for each in pair])
         return compared(self._estimator, columns, allowed, confidence, reference, given)

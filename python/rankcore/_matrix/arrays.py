@@ -69,6 +69,12 @@ def pandas_ids(values: Any) -> NDArray[Any] | None:
     return None if counts else ids
 
 
+def unnamed_index(values: Any) -> NDArray[Any] | None:
+    """The index of a Series or DataFrame if it has no name, in which case it may only number the rows."""
+    is_unnamed = hasattr(values, "iloc") and values.index.nlevels == 1 and values.index.name is None
+    return np.asarray(values.index) if is_unnamed else None
+
+
 def row_numbers(name: str, rows: Any, n: int | None, *, distinct: bool = False) -> NDArray[np.int64]:
     """From one row number, several, a mask, or a coreset. `n` is the number of rows, where known."""
     if isinstance(getattr(rows, "indices", None), np.ndarray) and hasattr(rows, "n"):

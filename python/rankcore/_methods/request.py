@@ -12,7 +12,7 @@ from rankcore._coreset.coreset import Coreset
 from rankcore._kernels.backends import Backend, Device, Kernels, Placement
 from rankcore._kernels.summary import normalise
 from rankcore._matrix.arranging import ThirdAxis, arrange
-from rankcore._matrix.arrays import annotation
+from rankcore._matrix.arrays import annotation, unnamed_index
 from rankcore._matrix.diverged import without_diverged
 from rankcore._matrix.gaps import masked_as_nan, without_gaps
 from rankcore._matrix.ids import located, require_distinct
@@ -97,7 +97,7 @@ class Request:
         if flag("allow_missing", allow_missing):
             losses = masked_as_nan(losses)
         table = as_table(losses, workers, allow_missing=allow_missing)
-        table = with_probabilities(table, probabilities, allow_missing=allow_missing)
+        table = with_probabilities(table, probabilities, row_numbers=unnamed_index(losses), allow_missing=allow_missing)
         if table.losses is not losses and example_axis == 1:
             table = table.transposed()
         placement = Placement(table.losses, backend, device, threads, workers)

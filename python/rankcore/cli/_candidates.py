@@ -3,14 +3,22 @@
 import math
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from typer import Argument, Option
 
-from rankcore._coreset.candidates import finite_columns, joined_probabilities, on_the_subset, require_link
+from rankcore._coreset.candidates import Candidates as Matched
+from rankcore._coreset.candidates import (
+    finite_columns,
+    joined_probabilities,
+    on_the_subset,
+    require_comparable,
+    require_link,
+)
 from rankcore._coreset.coreset import Coreset
 from rankcore._coreset.subset import Floats
 from rankcore._matrix.direction import is_bare_measure
@@ -21,6 +29,7 @@ from rankcore.inputs.containers import naming
 from rankcore.inputs.files import read_runs
 from rankcore.inputs.formats import stem_of
 from rankcore.inputs.metric_and_tasks import titled
+from rankcore.inputs.opening import as_table
 from rankcore.inputs.probabilities import with_probabilities
 
 CoresetFile = Annotated[Path, Argument(metavar="CORESET", help="A file that `rankcore select` wrote.")]
@@ -54,6 +63,8 @@ class Candidates:
     """A row for each of the coreset's examples, and a column for each model."""
     left_out: list[str]
     probabilities: Floats | None = None
+    sources: Sequence[tuple[str, Matched]] = ()
+    """What each file gave, under its path."""
 
     @property
     def table(self) -> LossTable:
@@ -68,23 +79,24 @@ def read_candidates(coreset: Coreset, paths: list[Path], options: dict[str, Any]
     given = {name: value for name, value in options.items() if value is not None}
     named: list[tuple[str, Path]] = []
     ignored, files = shared.ignores_probabilities(given), probability_files(paths, given.pop("probabilities", None))
-    parts, left_out = [], list[str]()
+    parts, sources, left_out = [], [], list[str]()
     for path, table in read_runs(paths, coreset=coreset, **given):
         left_out += [each for each in table.left_out if each.endswith(")") or not each.startswith("column")]
         with naming(path):
             if path in files:
                 require_link(coreset)
-            table = with_probabilities(table, False if ignored else files.pop(path, None))
-            found = on_the_subset(coreset, _by_position(coreset, table))
+            found = _on_the_subset(coreset, table, False if ignored else files.pop(path, None))
             values = finite_columns(found.values)
         parts.append((values, found.probabilities))
+        sources.append((str(path), found))
         named += [(name, path) for name in _names(table, path, values.shape[1])]
     for path in files:
         raise ValueError(f"{path}: several logs are read as one, so they take no --probabilities: leave it out")
+    require_comparable(sources)
     counts = Counter(name for name, _ in named)
     names = [name if counts[name] == 1 else f"{name} ({path})" for name, path in named]
     joined = np.hstack([values for values, _ in parts], dtype=np.float64)
-    return Candidates(names, joined, left_out, joined_probabilities(parts))
+    return Candidates(names, joined, left_out, joined_probabilities(parts), sources)
 
 
 def probability_files(results: list[Path], files: list[Path] | None) -> dict[Path, Path]:
@@ -94,6 +106,14 @@ def probability_files(results: list[Path], files: list[Path] | None) -> dict[Pat
             "once for each, in the same order"
         )
     return dict(zip(results, files or (), strict=False))
+
+
+def _on_the_subset(coreset: Coreset, table: LossTable, probabilities: Path | Literal[False] | None) -> Matched:
+    """Probabilities are matched to the results' ids, or to the coreset if the results have none."""
+    if probabilities and table.example_ids is None:
+        own = _by_position(coreset, as_table(probabilities, allow_missing=True))
+        return on_the_subset(coreset, _by_position(coreset, table), own)
+    return on_the_subset(coreset, _by_position(coreset, with_probabilities(table, probabilities)))
 
 
 def _by_position(coreset: Coreset, table: LossTable) -> LossTable:
@@ -106,7 +126,7 @@ def _by_position(coreset: Coreset, table: LossTable) -> LossTable:
         raise ValueError("the coreset holds all examples in an order of its own, so the results need ids")
     if table.example_ids is not None and np.array_equal(np.sort(table.example_ids), np.arange(coreset.n)):
         return rows_of(table, np.argsort(table.example_ids)[coreset.indices])
-    return replace(rows_of(table, coreset.indices), example_ids=None)
+    return rows_of(table, coreset.indices)
 
 
 def _names(table: LossTable, path: Path, count: int) -> list[str]:

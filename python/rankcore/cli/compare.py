@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Exit, Option
 
+from rankcore._coreset.candidates import require_comparable
 from rankcore._coreset.coreset import Coreset, load
 from rankcore.cli import _candidates as scored
 from rankcore.cli import options as shared
@@ -42,6 +43,7 @@ def compare(
         _one_model(coreset, path, given | {"probabilities": [files[path]] if files else None})
         for path in (baseline, candidate)
     )
+    require_comparable([*old.sources, *new.sources])
     both = scored.Candidates(old.names + new.names, np.hstack([old.values, new.values]), old.left_out + new.left_out)
     relative = scored.is_perplexity(coreset)
     allowed = math.log1p(margin or 0) if relative else margin or 0

@@ -104,16 +104,17 @@ def _without_summaries(table: pa.Table, choices: ColumnChoices, decimal: str) ->
     from rankcore.inputs.long_tables import pivoted
 
     roles = classified(table, choices, decimal)
+    # Candidates may have been run on the subset or in full.
+    allow_missing = choices.allow_missing or (choices.any_model and roles.ids is not None)
     if roles.models is None:
-        result = _wide(roles, choices.allow_missing)
+        result = _wide(roles, allow_missing)
     else:
-        # Candidates may have been run on the subset or in full.
-        result = captioned(pivoted(roles, choices.allow_missing or choices.any_model), *roles.metrics)
+        result = captioned(pivoted(roles, allow_missing), *roles.metrics)
     count, ids = len(result.losses), None if result.example_ids is None else np.asarray(result.example_ids)
     totals = cpu_kernels().summarize(MatrixView(result.losses))[0]
     if roles.models is None and not np.isfinite(totals).all():
         for probe in roles.probes:
-            probe.loss_dtype(choices.allow_missing)
+            probe.loss_dtype(allow_missing)
     if summaries := summaries_at_end(np.asarray(result.losses), totals):
         count -= summaries
         notes = [f"row {row} (the mean or sum of the others)" for row in range(count, count + summaries)]

@@ -127,8 +127,16 @@ def pick_losses(arrays: Arrays, key: str | None) -> LossTable:
         value_name=key,
         # An array of another length lists something else, such as the tasks' names.
         tasks=_vector(arrays, ("tasks",)) if "tasks" in arrays and arrays["tasks"].shape == losses.shape[:1] else None,
+        costs=_amounts(arrays, "costs", losses),
+        example_weights=_amounts(arrays, "example_weights", losses),
         probabilities=probabilities,
     )
+
+
+def _amounts(arrays: Arrays, key: str, losses: NDArray[Any]) -> NDArray[np.float64] | None:
+    """An array of another length is about something else, such as the models."""
+    fits = key in arrays and arrays[key].shape == losses.shape[:1]
+    return numbers(key, arrays[key]).astype(np.float64) if fits else None
 
 
 def as_keys(array: NDArray[Any], name: str) -> NDArray[Any]:

@@ -1,12 +1,13 @@
 """Opening a `probabilities` argument, and lining it up with its losses."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from rankcore._matrix.arrays import numbers
+from rankcore._matrix.arrays import numbers, unnamed_index
 from rankcore._matrix.ids import rows_by_id
 from rankcore._matrix.table import LossTable
 from rankcore.inputs.opening import LossesLike, as_table
@@ -18,9 +19,17 @@ ROUNDING = 1e-6
 
 
 def with_probabilities(
-    table: LossTable, given: ProbabilitiesLike, row_ids: Any = None, *, allow_missing: bool = False
+    table: LossTable,
+    given: ProbabilitiesLike,
+    row_ids: Any = None,
+    *,
+    row_numbers: Any = None,
+    allow_missing: bool = False,
 ) -> LossTable:
-    """The table with these probabilities in place of its own. `row_ids` name its rows, if it has no ids itself."""
+    """The table with these probabilities in place of its own. `row_ids` name its rows, if it has no ids itself.
+
+    Where only one side has ids, those may be a shuffle of the other's `row_numbers` or default pandas index.
+    """
     if given is None or given is False:
         return table if given is None else replace(table, probabilities=None)
     if given is True:
@@ -36,6 +45,11 @@ def with_probabilities(
     ids = row_ids if table.example_ids is None else table.example_ids
     if own.example_ids is not None and ids is not None and values.ndim:
         values = values[rows_by_id("probabilities", own.example_ids, ids)]
+    elif (own.example_ids is not None or table.example_ids is not None) and row_numbers is not None:
+        own_numbers = unnamed_index(given) if own.example_ids is None else own.example_ids
+        with suppress(ValueError):
+            if own_numbers is not None and len(own_numbers) == len(values) == len(row_numbers):
+                values = values[rows_by_id("probabilities", own_numbers, row_numbers)]
     if own.probe_names and table.probe_names and values.ndim > 1 and own.probe_names != table.probe_names:
         values = values[:, _columns_by_name(own.probe_names, table.probe_names)]
     if values.shape != shape:
