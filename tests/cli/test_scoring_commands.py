@@ -280,3 +280,12 @@ def test_costs_and_weights_come_beside_the_losses(run):
     np.savez("probes.npz", losses=1 - CORRECT, **amounts)
     assert run("select probes.npz --budget 500 --output c.npz")[0] == 0
     assert rankcore.load("c.npz") == rankcore.select(1 - CORRECT, budget=500, **amounts)
+
+
+def test_a_shared_subset_remembers_each_fidelitys_logs(run, coreset):
+    for column, name in enumerate("abcd"):
+        write_run(Path("few-shot"), name, tasks_of(column), shots="An example. ")
+    for name, each in zip(("zero", "few"), rankcore.select_shared(["probes", "few-shot"], 100), strict=True):
+        each.save(f"{name}.npz")
+    assert run("score zero.npz new")[0] == 0
+    assert "other prompts than the probes" in run("score few.npz new")[2]

@@ -132,6 +132,7 @@ def select_shared(
                 loss_kind=each.table.loss_kind,
                 probe_names=each.table.probe_names,
                 example_digests=each.table.example_digests,
+                source=each.table.source,
             )
             for each in fidelities
         ]
