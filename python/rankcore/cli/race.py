@@ -22,6 +22,7 @@ from rankcore._util.destinations import check_plot
 from rankcore._util.printing import printable
 from rankcore.cli import options as shared
 from rankcore.cli._outside_command import OutsideCommand
+from rankcore.inputs.containers import naming
 from rankcore.inputs.files import read_amounts, read_labels, read_losses
 from rankcore.inputs.matching import lined_up
 from rankcore.inputs.text import decoding, open_text
@@ -184,7 +185,8 @@ def _digest(content: bytes | memoryview) -> str:
 
 
 def _lines(path: Path) -> list[str]:
-    with decoding(None), open_text(path, None) as file:
+    path.stat()  # Arrow's error for a missing file would be taken for damage.
+    with naming(path), decoding(None), open_text(path, None) as file:
         return [line for line in map(str.strip, file) if line]
 
 
