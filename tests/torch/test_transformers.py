@@ -61,6 +61,7 @@ def collected(model, dataset, loss="cross_entropy", **options):
         ("LlamaForCausalLM", ANSWERS, {}),
         ("BertForSequenceClassification", CLASSES, {}),
         ("GPT2ForSequenceClassification", CLASSES, {}),
+        ("LlamaForSequenceClassification", CLASSES, {"pad_token_id": None}),
         ("BertForTokenClassification", TAGS, {}),
         ("BertForMaskedLM", ANSWERS, {}),
         ("T5ForConditionalGeneration", TRANSLATIONS, {"decoder_start_token_id": PAD}),

@@ -31,6 +31,7 @@ class BorrowedModel:
     def __init__(self, model: nn.Module, device: torch.device) -> None:
         self.model, self.device, self.snapshot = model, device, Snapshot(model)
         self._may_change = True
+        self.ends_in_sigmoid: bool | None = None  # Its first batch tells.
 
     @contextmanager
     def running_batch(self) -> Iterator[None]:

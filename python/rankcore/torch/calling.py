@@ -14,12 +14,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rankcore.torch.losses import predicts_next_tokens
+from rankcore.torch.losses import logits_in, predicts_next_tokens
 from rankcore.torch.pretrained import pretrained_in
 from rankcore.torch.sequences import IGNORED, LABEL_KEYS, Padded, is_divisible, pieces
 
 # A language model's logits take up to a megabyte for each token, so a whole batch of texts would not fit.
 CPU_TOKENS, ACCELERATOR_TOKENS = 512, 8192
+# A masked model's label repeats its input one time in ten, so fewer could all do so by chance.
+TELLING_LABELS = 8
 MEND = "pass forward(model, batch) -> (outputs, targets)"
 
 
@@ -30,13 +32,20 @@ def parts_of(model: nn.Module, batch: Any, size: int, device: torch.device) -> I
     if inner is None or not _takes_mask(inner) or not is_divisible(batch, size):
         yield None, batch
     else:
-        yield from pieces(batch, CPU_TOKENS if device.type == "cpu" else ACCELERATOR_TOKENS, not _has_decoder(inner))
+        most_tokens = CPU_TOKENS if device.type == "cpu" else ACCELERATOR_TOKENS
+        yield from pieces(batch, 1 if _takes_one_text(inner) else most_tokens, not _has_decoder(inner))
 
 
 def call(model: nn.Module, batch: Any, *, for_named_loss: bool) -> tuple[Any, Any]:
     """The outputs, and the targets."""
     if isinstance(batch, Mapping):
-        return _call_by_keywords(model, batch)
+        outputs, targets = _call_by_keywords(model, batch)
+        if for_named_loss and _may_need_shifting(outputs, batch.get("input_ids"), targets):
+            raise ValueError(
+                "the labels repeat the input_ids, and the outputs do not say whether they predict the next tokens: "
+                f"return transformers' own output, shift the labels, or {MEND}"
+            )
+        return outputs, targets
     if not isinstance(batch, list | tuple) or len(batch) != 2:
         raise TypeError(f"an example must be (input, target), or a dict with 'labels': for others, {MEND}")
     inputs, targets = batch
@@ -103,9 +112,26 @@ def _are_shifted(inputs: Any, targets: Any) -> bool:
     return are_alike and bool(((targets != inputs) & (targets != IGNORED)).any())
 
 
+def _may_need_shifting(outputs: Any, ids: Any, targets: Any) -> bool:
+    """Bare logits of a causal model would be scored for copying each token, where they predict the next."""
+    logits = logits_in(outputs)
+    tells_its_kind = hasattr(outputs, "to_tuple") or predicts_next_tokens(outputs)  # As those of transformers do.
+    if tells_its_kind or not all(isinstance(each, Tensor) for each in (logits, ids, targets)):
+        return False
+    if logits.ndim != 3 or not logits.shape[:2] == ids.shape == targets.shape or _are_shifted(ids, targets):
+        return False
+    return int((targets != IGNORED).sum()) >= TELLING_LABELS
+
+
 def _has_decoder(model: Any) -> bool:
     """Such a model makes its decoder's inputs from the labels, which have a length of their own."""
     return bool(model.config.is_encoder_decoder and model.can_generate())
+
+
+def _takes_one_text(model: Any) -> bool:
+    """Without a padding token, a decoder that classifies refuses a batch of several texts."""
+    classifies = type(model).__name__.endswith("ForSequenceClassification")
+    return classifies and getattr(model.config.get_text_config(), "pad_token_id", None) is None
 
 
 def _takes_mask(model: nn.Module) -> bool:

@@ -1,7 +1,7 @@
 """The losses that have names, for classes, for a single logit, and for sequences of tokens.
 
-Cross-entropy also takes probabilities as targets. A single logit is that of class 1, before any sigmoid, and its
-targets must be 0 or 1. A sequence's loss is the mean over its tokens whose label is not -100, or 0 if it has none.
+Cross-entropy also takes probabilities as targets. A single logit is that of class 1, and its targets must be 0 or 1. A
+sequence's loss is the mean over its tokens whose label is not -100, or 0 if it has none.
 """
 
 from collections.abc import Callable, Mapping
@@ -47,6 +47,10 @@ def right_probability(outputs: Any, targets: Any) -> Tensor:
 def predicts_next_tokens(outputs: Any) -> bool:
     """Each of transformers' causal language models has an output class of such a name, whatever wraps the model."""
     return "CausalLM" in type(outputs).__name__
+
+
+def logits_in(outputs: Any) -> Any:
+    return outputs.get("logits", outputs) if isinstance(outputs, Mapping) else getattr(outputs, "logits", outputs)
 
 
 def class_numbers(targets: Any, logits: Tensor) -> Tensor:
@@ -95,7 +99,7 @@ def _token_labels(outputs: Any, logits: Tensor, targets: Any) -> Tensor:
 
 
 def _logits(outputs: Any) -> Tensor:
-    logits = outputs.get("logits", outputs) if isinstance(outputs, Mapping) else getattr(outputs, "logits", outputs)
+    logits = logits_in(outputs)
     if not isinstance(logits, Tensor) or logits.ndim > 3 or (logits.ndim == 3 and logits.shape[2] < 2):
         found = f"shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else type(logits).__name__
         raise ValueError(f"this loss needs outputs of shape (batch, classes), not {found}: {MEND}")

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from typing import Any
@@ -14,6 +14,7 @@ from rankcore.torch.batches import fingerprint, placed
 from rankcore.torch.borrowing import BorrowedModel
 from rankcore.torch.calling import call, parts_of
 from rankcore.torch.losses import cross_entropy, right_probability, top_error
+from rankcore.torch.sigmoid import before_sigmoid, ends_in_sigmoid
 
 Loss = str | Callable[[Any, Any], Any]
 Forward = Callable[[Any, Any], tuple[Any, Any]]
@@ -29,7 +30,7 @@ class Scorer:
         if autocast not in (None, torch.float16, torch.bfloat16):
             raise ValueError(f"autocast must be torch.bfloat16, torch.float16 or None, not {autocast!r}")
         self._forward: Forward = forward or functools.partial(call, for_named_loss=not callable(loss))
-        self._splits, self.autocast = forward is None, autocast
+        self._splits, self._is_named, self.autocast = forward is None, not callable(loss), autocast
         self._function: Callable[[Any, Any], Any]
         self.has_probabilities = isinstance(loss, str) and loss.endswith("error")
         if callable(loss):
@@ -54,19 +55,32 @@ class Scorer:
         `with_probabilities` gives two columns: the losses, and the probabilities of the right answers.
         """
         with loan.running_batch():
-            batch = placed(batch, loan.device, fresh=True)
-            parts = parts_of(loan.model, batch, size, loan.device) if self._splits else [(None, batch)]
             places, losses = [], []
-            for rows, part in parts:
+            for rows, outputs, targets in self._runs(loan, batch, size):
+                if self._is_named and loan.ends_in_sigmoid is None:
+                    loan.ends_in_sigmoid = ends_in_sigmoid(
+                        loan.model, outputs, lambda: next(self._runs(loan, batch, size))[1]
+                    )
+                if self._is_named and loan.ends_in_sigmoid:
+                    outputs = before_sigmoid(outputs)
                 if rows is None:
-                    return self._losses(loan, part, size, with_probabilities)
+                    return self._losses(outputs, targets, size, with_probabilities)
                 places.append(rows)
-                losses.append(self._losses(loan, part, len(rows), with_probabilities))
+                losses.append(self._losses(outputs, targets, len(rows), with_probabilities))
+                del outputs  # A language model's logits would stay in memory beside those of the next piece.
             return torch.cat(losses)[torch.cat(places).argsort()]
 
-    def _losses(self, loan: BorrowedModel, batch: Any, size: int, with_probabilities: bool) -> Tensor:
+    def _runs(self, loan: BorrowedModel, batch: Any, size: int) -> Iterator[tuple[Tensor | None, Any, Any]]:
+        """Each part's rows, outputs and targets."""
+        batch = placed(batch, loan.device, fresh=True)
+        for rows, part in parts_of(loan.model, batch, size, loan.device) if self._splits else [(None, batch)]:
+            yield rows, *self._run(loan, part)
+
+    def _run(self, loan: BorrowedModel, batch: Any) -> tuple[Any, Any]:
         with nullcontext() if self.autocast is None else torch.autocast(loan.device.type, self.autocast):
-            outputs, targets = self._forward(loan.model, batch)
+            return self._forward(loan.model, batch)
+
+    def _losses(self, outputs: Any, targets: Any, size: int, with_probabilities: bool) -> Tensor:
         losses = torch.as_tensor(self._function(outputs, targets))
         if losses.shape[:1] != (size,) or losses.numel() != size:
             raise ValueError(
