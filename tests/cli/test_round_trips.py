@@ -86,7 +86,7 @@ def test_lm_eval(run):
 
     assert "'acc', 'acc_norm'" in run("select probes --only-tasks toy --size 20 --output toy.npz", 1)
     said = run("select probes --only-tasks toy --metric acc --size 20 --output toy.npz")
-    assert "60 examples of 2 tasks and 2 probes ('m0', 'm1') by 'acc,none'; higher is better" in said
+    assert "60 examples of 2 tasks and 2 probes ('m0', 'm1') by 'acc,none', with probabilities; higher" in said
     assert "scores 'toy' by the mean of task means" in said
     run("select probes --only-tasks toy --metric acc --size 60 --aggregate macro --output whole.npz")
     assert_allclose(scores(run, "whole.npz probes")["m0"], figures["toy"]["acc,none"])
