@@ -107,12 +107,12 @@ class Race(Generic[C]):
         label: str = "",
     ) -> None:
         n, seed = whole_number("n_examples", n_examples, 1, MOST_EXAMPLES), seed_number(seed)
-        self._rules = Rules(
+        rules = Rules(
             confidence, tolerance, top, budget, higher_is_better, call_cost, loss_range, cost, cost_weight, max_cost
         )
-        entries = entries_of(candidates, names, self._rules, 0)
+        entries = entries_of(candidates, names, rules, 0)
         self._examples = examples_of(n, probes, higher_is_better, seed, tasks, aggregate, example_weights)
-        self._track = Track(self._examples, self._rules, seed)
+        self._track = Track(self._examples, rules, seed)
         self._entries: list[Entry[C]] = []
         self._round: collections.deque[Step] = collections.deque()
         self._awaited: dict[Batch[C], Call[C]] = {}
@@ -154,7 +154,7 @@ class Race(Generic[C]):
         Args:
             budget: The most evaluations to make, those made so far included. None lifts the limit.
         """
-        self._rules = self._track.rules = dataclasses.replace(self._rules, budget=budget)
+        self._track.rules = dataclasses.replace(self._rules, budget=budget)
         self._is_spent = False
 
     def ask(self) -> Batch[C] | None:
@@ -175,11 +175,10 @@ class Race(Generic[C]):
                 if (call := self._drawn(self._round.popleft())) is None:
                     is_short = True
                     continue
+                self._unrecorded.append(call)
                 if call.batch is not None:
                     self._awaited[call.batch] = call
-                    self._unrecorded.append(call)
                     return call.batch
-                self._unrecorded.append(call)
                 self._record_told()
             # A round that the budget cut to nothing is the last. One that drew no new rows by chance is not.
             self._is_spent = is_new and is_short and self._track.evaluations == spent_before
@@ -264,7 +263,7 @@ class Race(Generic[C]):
             Its standing.
         """
         number = whole_number("number", number, 0, len(self._entries) - 1)
-        return standing_of(self._entries, number, self._track, self._track.standings(), self._rules)
+        return standing_of(self._entries, number, self._track, self._track.standings())
 
     def result(self) -> RaceResult[C]:
         """Sum up the race as it stands.
@@ -272,7 +271,7 @@ class Race(Generic[C]):
         Returns:
             The winners so far, with every candidate's standing.
         """
-        return result_of(self._entries, self._track, self._rules, self._examples, self._first_error)
+        return result_of(self._entries, self._track, self._examples, self._first_error)
 
     def close(self) -> None:
         """Let go of the journal. Leaving a `with` block does so too."""
@@ -284,6 +283,10 @@ class Race(Generic[C]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def _rules(self) -> Rules:
+        return self._track.rules
 
     def _enter(self, entries: list[Entry[C]]) -> None:
         if self._journal is not None:

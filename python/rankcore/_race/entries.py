@@ -46,7 +46,7 @@ def entries_of(candidates: Iterable[C], names: Iterable[str] | None, rules: Rule
     return entries
 
 
-def standing_of(entries: list[Entry[C]], number: int, track: Track, now: Standings, rules: Rules) -> Standing[C]:
+def standing_of(entries: list[Entry[C]], number: int, track: Track, now: Standings) -> Standing[C]:
     entry, own = entries[number], track.state[number]
     fate: Fate
     if not own["entered"]:
@@ -73,9 +73,9 @@ def standing_of(entries: list[Entry[C]], number: int, track: Track, now: Standin
 
 
 def result_of(
-    entries: list[Entry[C]], track: Track, rules: Rules, examples: Examples, first_error: BaseException | None
+    entries: list[Entry[C]], track: Track, examples: Examples, first_error: BaseException | None
 ) -> RaceResult[C]:
-    entered, now = track.state["entered"], track.standings()
+    rules, entered, now = track.rules, track.state["entered"], track.standings()
     if not entered.any():
         raise _no_winner(entries) from first_error
     winners = _likeliest(now)[: rules.top]
@@ -85,7 +85,7 @@ def result_of(
         best=entries[order[0]].candidate,
         winners=tuple(entries[number].candidate for number in winners),
         decided=now.decided,
-        standings=tuple(standing_of(entries, number, track, now, rules) for number in order),
+        standings=tuple(standing_of(entries, number, track, now) for number in order),
         evaluations=track.evaluations,
         probe_evaluations=examples.probe_evaluations,
         full_evaluations=sum(each.affordable for each in entries) * len(examples.order),

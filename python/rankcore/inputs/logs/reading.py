@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from rankcore._kernels.backends import default_threads
 from rankcore._matrix.source import Selected, Source
 from rankcore._matrix.table import LossTable
-from rankcore._util.cores import requested_threads, usable_cores
 from rankcore.inputs.logs.checks import Standard, commonest
 from rankcore.inputs.logs.choosing import chosen_metrics, listed, of_tasks
 from rankcore.inputs.logs.finding import is_lm_eval
@@ -104,7 +104,7 @@ def _read_all(logs: list[TaskLog], metrics: dict[str, str]) -> tuple[dict[TaskLo
         except ValueError as error:
             return error
 
-    with ThreadPoolExecutor(min(requested_threads() or usable_cores(), MOST_THREADS)) as threads:
+    with ThreadPoolExecutor(min(default_threads(), MOST_THREADS)) as threads:
         outcomes = dict(zip(logs, threads.map(read, logs), strict=True))
     return (
         {log: each for log, each in outcomes.items() if isinstance(each, Results)},
