@@ -18,7 +18,8 @@ LONG_CALLS = {
     "lazy greedy": "rankcore.select(rng.random((10**5, 300), 'f4'), 10**4, method='greedy', optimizer='lazy')",
     "sieve": "rankcore.select(rng.random((10**5, 200), 'f4'), 99, method='greedy', pairs='all', optimizer='sieve')",
     "forward selection": (
-        "rankcore.select(x := rng.random((300_000, 16)), 200_000, method='gradient-matching', gradients=x)"
+        "rankcore.select(x := rng.random((300_000, 16)), 200_000, method='gradient-matching', gradients=x, "
+        "pool=300_000)"
     ),
 }
 
