@@ -22,10 +22,18 @@ FRAME = pd.DataFrame(CORRECT, columns=NAMES)
         (True, "valacc testaccuracy bertscore meanreward numcorrect exactmatch"),
         (False, "valloss testerror brierscore numincorrect logloss_score"),
         (None, "resnet swin_b accelerated underscore 7"),
+        (None, "7ebdf754f1f84ef19022990b8c42bd78-0 part-0-0b5d7e22-4acc-4f1e-9c3d-77aa01b2c3d4-c000 run_3acc9e1"),
+        (True, "acc1000 1000acc accuracy_7ebdf754 f1-0b5d7e22-4acc-4f1e-9c3d-77aa01b2c3d4"),
+        (False, "loss_7ebd54f1a84e"),
     ],
 )
 def test_what_names_say(direction, names):
     assert {name: direction_of(name) for name in names.split()} == dict.fromkeys(names.split(), direction)
+
+
+def test_a_random_file_name_gives_no_direction(tmp_path):
+    pd.DataFrame(CORRECT).add_prefix("m").to_parquet(tmp_path / "7ebdf754f1f84ef19022990b8c42bd78-0.parquet")
+    assert not rankcore.select(tmp_path, 30).higher_is_better
 
 
 @pytest.fixture(params=["columns", "rows", "array", "loss_kind", "probe_names", "renamed"])

@@ -20,6 +20,10 @@ _BARE_MEASURE = r"acc(uracy)?|(is )?correct|score|reward|passed|f1|em|exact matc
 _NEGATION = r"neg(ative)?|not|minus"
 # After a measure, these make another one, whose direction the name does not settle.
 _DERIVED = r"drops?|gaps?|deltas?|diff(erence)?s?|changes?|(de|in)creases?|reductions?|degradations?|deficits?|free"
+# A UUID or a hash can spell "f1" or "acc" by chance. It has digits on both sides of a letter, unlike "acc1000".
+_HASH = re.compile(
+    r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|(?<![^\W_])(?=[a-f]*\d+[a-f]+\d)[\da-f]{7,}(?![^\W_])", re.IGNORECASE
+)
 
 
 def direction_of(name: str | None) -> bool | None:
@@ -75,5 +79,5 @@ def words_of(name: str) -> tuple[str, ...]:
 
 
 def _found(pattern: str, name: str) -> list[str]:
-    text = " ".join(re.findall(r"\d+|[^\d ]+", " ".join(words_of(name))))
+    text = " ".join(re.findall(r"\d+|[^\d ]+", " ".join(words_of(_HASH.sub(" ", name)))))
     return [match[0] for match in re.finditer(rf"\b({pattern})\b", text)]

@@ -1,7 +1,7 @@
 """Parquet shards as one table. The columns' roles are judged on its first rows.
 
 Shards need the same column names, in any order. They are decoded 4 million cells at a time. A single row costs its
-whole row group, so the default method decodes the table three times. An id that stands twice is refused, but beyond 4
+whole row group, so the default method decodes the table twice. An id that stands twice is refused, but beyond 4
 million rows only the first rows of each shard are compared.
 """
 
